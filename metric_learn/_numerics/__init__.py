@@ -1,0 +1,1 @@
+"""Array-level building blocks. They take clean input and know no estimators."""

@@ -1,0 +1,73 @@
+"""Array types, and the few operations that must serve dense and sparse alike."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+#: A 2D NumPy array or a SciPy sparse array.
+Matrix: TypeAlias = Any
+#: Parameters -> (loss, gradient).
+Objective: TypeAlias = Callable[[Array], tuple[float, Array]]
+
+#: Elements in a piece of work that stays within a core's cache.
+TILE_SIZE = 2**18
+
+
+def is_dask(data: object) -> bool:
+    """Tell whether `data` is a Dask array, without importing Dask."""
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(data, module.Array)
+
+
+def as_float(X: Matrix) -> Matrix:
+    """Return `X` in float64, sparse if it was, and copied only if it must be."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X, dtype=np.float64)
+    return np.asarray(X, dtype=np.float64, order="C")
+
+
+def as_dense(X: Matrix) -> Array:
+    """Return `X` as a NumPy array."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def row_dots(A: Matrix, B: Matrix) -> Array:
+    """Return the dot product of each row of `A` with the same row of `B`."""
+    if sparse.issparse(A):
+        return np.asarray(A.multiply(B).sum(axis=1)).ravel()
+    if sparse.issparse(B):
+        return row_dots(B, A)
+    return np.einsum("ij,ij->i", A, B)
+
+
+def squared_norms(X: Matrix) -> Array:
+    """Return the squared length of each row."""
+    return row_dots(X, X)
+
+
+def scatter(V: Array, weights: Array) -> Array:
+    """Return the sum of ``weight * outer(v, v)`` over the rows of `V`."""
+    return (V.T * weights) @ V
+
+
+def slices(n: int, size: int) -> list[slice]:
+    """Cut ``range(n)`` into near-equal slices of at most `size`."""
+    count = -(-n // max(size, 1))
+    return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
+
+
+def tiles(n_rows: int, n_columns: int) -> list[slice]:
+    """Cut the rows of an all-pairs computation into cache-sized runs."""
+    # Under 32 rows, a matrix product spends its time packing the other operand.
+    return slices(n_rows, min(256, max(32, TILE_SIZE // max(n_columns, 1))))
+
+
+def ranks_within(counts: Array) -> Array:
+    """Concatenate ``arange(count)`` for each of `counts`."""
+    ends = np.cumsum(counts)
+    return np.arange(counts.sum()) - np.repeat(ends - counts, counts)

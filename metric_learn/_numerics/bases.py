@@ -1,0 +1,91 @@
+"""Directions from which a metric can be composed."""
+
+import numpy as np
+from numpy.random import Generator
+
+from .arrays import Array, ranks_within, squared_norms
+from .linalg import eigh, inverse_spread
+from .moments import centre, centre_groups
+from .threads import parallel_map
+from .tuples import Tuples
+
+#: The points of each class in a small and in a large neighbourhood.
+_NEIGHBORHOODS = (10, 20)
+#: The classes that one neighbourhood tells apart, at most.
+_LOCAL_CLASSES = 30
+
+
+def unit_rows(vectors: Array) -> Array:
+    """Scale each row to length 1."""
+    return vectors / np.sqrt(squared_norms(vectors))[:, None]
+
+
+def triplet_bases(triplets: Tuples, n_basis: int, rng: Generator) -> Array:
+    """Return directions along which random groups of triplets are well ordered."""
+    size = min(max(triplets.n_features, 2), max(1, len(triplets) // 2))
+    found, count, misses = [], 0, 0
+    while count < n_basis and misses < 20:
+        a, b, c = triplets.sample(rng, size).rows.read()
+        V = np.vstack([a - c, a - b])
+        # Few triplets in many dimensions: the eigenvectors lie in their span.
+        span = np.linalg.qr(V.T)[0]
+        far, near = np.split(V @ span, 2)
+        values, vectors = eigh(far.T @ far - near.T @ near)
+        found.append((span @ vectors[:, values > 1e-10 * np.abs(values).max()]).T)
+        count += len(found[-1])
+        misses = 0 if len(found[-1]) else misses + 1
+        if len(found) >= 4 * len(triplets) + 20:
+            break
+    if not count:
+        raise ValueError(
+            "In no direction is the third point of a triplet farther than the second. "
+            "Check their order, and that the points are not all identical."
+        )
+    return np.vstack(found)[:n_basis]
+
+
+def _centres(X: Array, n: int, rng: Generator) -> Array:
+    """Run a few rounds of k-means: the centres only need to spread over the data."""
+    X = X[rng.permutation(len(X))[: 50 * n]]
+    centres = X[:n].copy()
+    for _ in range(5):
+        nearest = np.argmin(squared_norms(centres) - 2 * X @ centres.T, axis=1)
+        order = np.argsort(nearest, kind="stable")
+        centres[np.unique(nearest)] = centre_groups(X[order], nearest[order])[1]
+    return centres
+
+
+def _fisher_directions(X: Array, labels: Array, ridge: Array) -> Array:
+    """Return the discriminant directions of a few points, sorted by class."""
+    counts, means, centred = centre_groups(X, labels)
+    within = centred.T @ centred + np.diag(len(X) * ridge)
+    between = (means - counts @ means / len(X)) * np.sqrt(counts)[:, None]
+    solved = np.linalg.solve(within, between.T)
+    values, vectors = eigh(between @ solved)
+    return (solved @ vectors[:, values > 1e-9 * values[0]]).T
+
+
+def local_discriminant_bases(
+    X: Array, labels: Array, n_basis: int, rng: Generator
+) -> Array:
+    """Return Fisher's directions around k-means centres, for `X` sorted by class."""
+    _, X = centre(X)
+    scale = inverse_spread(X.var(axis=0))
+    # A little of each column's own variance keeps a few points' scatter invertible.
+    ridge = 1e-3 / np.where(scale > 0, scale, scale[scale > 0].min()) ** 2
+    sizes, norms = np.bincount(labels), squared_norms(X)
+    ranks, starts = ranks_within(sizes), (np.cumsum(sizes) - sizes)[sizes > 0]
+    each = len(_NEIGHBORHOODS) * min(len(starts) - 1, _LOCAL_CLASSES - 1, X.shape[1])
+
+    def around(point: Array) -> Array:
+        order = np.lexsort((distances := norms - 2 * X @ point, labels))
+        nearest = np.argsort(distances[order[starts]])[:_LOCAL_CLASSES]
+        local = np.isin(labels, labels[starts[nearest]])
+        groups = (order[local & (ranks < size)] for size in _NEIGHBORHOODS)
+        return np.vstack([_fisher_directions(X[g], labels[g], ridge) for g in groups])
+
+    centres = _centres(X, min(-(-n_basis // each), len(X)), rng)
+    bases = np.vstack(list(parallel_map(around, list(centres))))[:n_basis]
+    if not len(bases):
+        raise ValueError("The classes have the same points, so no direction parts them.")
+    return unit_rows(bases)

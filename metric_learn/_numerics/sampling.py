@@ -1,0 +1,63 @@
+"""Orders and samples of points that do not depend on how the rows were listed."""
+
+from functools import partial
+
+import numpy as np
+
+from .arrays import Array
+from .rows import Rows
+
+# Enough teeth to reach every part of the data, few enough to shrug off rounding.
+_COMB_TEETH = 4099.37
+
+
+def projection_keys(X: Array) -> Array:
+    """Project the rows on a fixed direction in general position."""
+    direction = 1.5 + np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
+    # Unlike BLAS, einsum rounds equal rows equally wherever they stand.
+    return np.einsum("ij,j->i", X, direction)
+
+
+def canonical_order(X: Array, target: Array, *, classes: bool) -> Array:
+    """Order rows, class after class, whatever their order and class names were."""
+    keys = projection_keys(X)
+    if not classes:
+        return np.lexsort((target, keys))
+    lowest = np.full(target.max() + 1, np.inf)
+    np.minimum.at(lowest, target, keys)
+    return np.lexsort((keys, target, lowest[target]))
+
+
+def _key_range(places: tuple[Array, ...]) -> tuple[float, float]:
+    keys = [projection_keys(X) for X in places]
+    return np.min(keys), np.max(keys)
+
+
+def _merge_ranges(first: tuple, second: tuple) -> tuple[float, float]:
+    return min(first[0], second[0]), max(first[1], second[1])
+
+
+def _lowest(n: int, *samples: tuple[Array, Array]) -> tuple[Array, Array]:
+    keys, points = (np.concatenate(column) for column in zip(*samples, strict=True))
+    keys, first = np.unique(keys, return_index=True)
+    return keys[:n], points[first[:n]]
+
+
+def _sketch(
+    n: int, low: float, width: float, places: tuple[Array, ...]
+) -> tuple[Array, Array]:
+    def hashes(X: Array) -> Array:
+        return ((projection_keys(X) - low) / width * _COMB_TEETH + 0.5) % 1
+
+    return _lowest(n, *((hashes(X), X) for X in places))
+
+
+def sample_distinct_points(tuples: Rows, n: int) -> Array:
+    """Sample up to `n` of the distinct points in the tuples.
+
+    The points with the `n` lowest hashes are kept. The sample is then a function
+    of the set of points: order, repetition, blocks, offset and scale change nothing.
+    """
+    low, high = tuples.map(_key_range).reduce(_merge_ranges)
+    sketches = tuples.map(partial(_sketch, n, low, (high - low) or 1.0))
+    return sketches.reduce(partial(_lowest, n))[1]

@@ -1,0 +1,54 @@
+"""The tiled kernel of NCA and MLKR: each point's softmax over all the others."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from .arrays import Array, tiles
+from .blocks import total
+from .classes import distance_factors, mask_self
+from .threads import parallel_map
+
+#: Takes a tile of unnormalised probabilities and its rows. It returns the rows' loss
+#: and a factor for each, and overwrites the tile so that ``factor * tile`` is the
+#: derivative of the loss by each squared distance.
+TileLoss: TypeAlias = Callable[[Array, slice], tuple[float, Array]]
+
+# Smaller exponents add nothing, and lead to subnormal numbers, which are very slow.
+_LOWEST_EXPONENT = {"float32": -25.0, "float64": -60.0}
+
+
+def softmax_objective(X: Array, tile_loss: TileLoss, L: Array) -> tuple[float, Array]:
+    """Sum a loss of ``p_ij ∝ exp(-|L (x_i - x_j)|²)`` in the precision of `X`.
+
+    With W the derivatives by the squared distances, the gradient is
+    ``2 L Σ W_ij (x_i - x_j)(x_i - x_j)ᵀ``. Each row of W sums to zero, which leaves
+    ``2 L Xᵀ (diag(column sums) - W - Wᵀ) X``.
+    """
+    Z = X @ L.T.astype(X.dtype)
+    left, right = distance_factors(Z)
+    left *= -1
+    floor = _LOWEST_EXPONENT[X.dtype.name]
+    everyone = slice(0, len(X))
+    # Two products with the embedding, or one with the input, whichever is less.
+    narrow = 2 * L.shape[0] < L.shape[1]
+
+    def evaluate(rows: slice) -> tuple[float, Array, Array]:
+        tile = left[rows] @ right
+        mask_self(tile, rows, everyone, -np.inf)
+        tile -= tile.max(axis=1, keepdims=True)
+        np.exp(tile.clip(floor, 0, out=tile), out=tile)
+        mask_self(tile, rows, everyone, 0)
+        loss, factor = tile_loss(tile, rows)
+        if narrow:
+            crossed = tile.T @ (factor[:, None] * Z[rows])
+            crossed[rows] += factor[:, None] * (tile @ Z)
+        else:
+            crossed = (X[rows].T * factor) @ (tile @ X)
+        return loss, factor @ tile, crossed
+
+    loss, sums, crossed = total(parallel_map(evaluate, tiles(len(X), len(X))))
+    if narrow:
+        return loss, 2.0 * ((sums[:, None] * Z - crossed).T @ X).astype(float)
+    return loss, 2 * L @ ((X.T * sums) @ X - crossed - crossed.T)

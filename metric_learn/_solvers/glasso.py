@@ -1,0 +1,78 @@
+"""The graphical lasso, by ADMM.
+
+scikit-learn's `graphical_lasso` gives up on ill-conditioned matrices and on
+indefinite ones that still have a solution (``python -m bench.glasso`` counts how
+often), and it cannot tell that a problem is unbounded.
+"""
+
+import numpy as np
+
+from .._numerics.arrays import Array
+from .result import Report, Result, ignore
+
+
+class UnboundedError(ArithmeticError):
+    """The objective has no minimum."""
+
+
+def _log_det(matrix: Array) -> float:
+    try:
+        return 2 * np.log(np.diag(np.linalg.cholesky(matrix))).sum()
+    except np.linalg.LinAlgError:
+        return -np.inf
+
+
+def graphical_lasso(
+    A: Array,
+    penalty: float,
+    start: Array | None = None,
+    *,
+    max_iter: int,
+    tol: float,
+    report: Report = ignore,
+) -> Result:
+    """Minimise ``tr(AM) - logdet M + penalty * |M|₁`` (off the diagonal) over M.
+
+    It stops once the duality gap is at most `tol` times the dimension.
+    """
+    if np.diag(A).min() <= 0:
+        raise UnboundedError
+    # With a unit diagonal, one step size suits every entry.
+    spread = np.sqrt(np.diag(A))
+    scale, offset = np.outer(spread, spread), 2 * np.log(spread).sum()
+    A, limits = A / scale, penalty / scale * (1 - np.eye(len(A)))
+    if start is not None:
+        sparse = start * scale
+    else:
+        sparse = np.linalg.inv(A) if _log_det(A) > -np.inf else np.eye(len(A))
+    dual, rho = np.zeros_like(A), len(A) / np.vdot(sparse, sparse)
+    best, lowest, history = np.eye(len(A)), float(len(A)), []
+    for _ in range(max_iter):
+        values, vectors = np.linalg.eigh(rho * sparse - dual - A)
+        root = np.sqrt(values**2 + 4 * rho)
+        values = np.where(values > 0, (values + root) / (2 * rho), 2 / (root + abs(values)))
+        dense = (vectors * values) @ vectors.T
+        previous, shifted = sparse, rho * dense + dual
+        dual = np.clip(shifted, -limits, limits)
+        sparse = (shifted - dual) / rho
+
+        # Before the sparse iterate is positive definite, the dense one must do.
+        log_det = _log_det(sparse)
+        M, log_det = (sparse, log_det) if log_det > -np.inf else (dense, np.log(values).sum())
+        linear = np.vdot(A, M) + np.vdot(limits, np.abs(M))
+        if linear <= 0:
+            raise UnboundedError
+        if linear - log_det < lowest:
+            best, lowest = M, linear - log_det
+        history.append(lowest + offset)
+        report(history[-1])
+        if lowest - _log_det(A + dual) - len(A) <= tol * len(A):
+            return Result(best / scale, history, converged=True)
+
+        # Balance the primal and dual residuals, each relative to its own variable.
+        primal = np.linalg.norm(dense - sparse) / np.linalg.norm(dense)
+        change = rho * np.linalg.norm(sparse - previous) / (np.linalg.norm(dual) or 1)
+        rho *= 2 if primal > 3 * change else 0.5 if change > 3 * primal else 1
+    if _log_det(A + dual) == _log_det(A) == -np.inf:
+        raise UnboundedError
+    return Result(best / scale, history, converged=False)

@@ -1,0 +1,5 @@
+"""From what users pass to what the algorithms take."""
+
+from .matrices import components_from_metric
+
+__all__ = ["components_from_metric"]

@@ -1,0 +1,129 @@
+"""Validate points and tuples, formed or given as indicators."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from .._numerics.arrays import Array, is_dask, squared_norms
+from .._numerics.rows import Rows
+from .._numerics.tuples import Tuples
+from .messages import warn
+from .preprocessor import resolve
+from .values import as_array, as_real, check_finite, is_frame
+
+TUPLE_NAMES = {None: "X", 2: "pairs", 3: "triplets", 4: "quadruplets"}
+
+
+def _shape_error(name: str, shape: tuple, size: int | None) -> ValueError:
+    if size is None:
+        return ValueError(
+            f"{name} must have shape (n_samples, n_features), or (n_samples,) with a "
+            f"preprocessor, got shape {shape}. Reshape your data with reshape(-1, 1) "
+            "if it has a single feature, or reshape(1, -1) if it is a single sample."
+        )
+    return ValueError(
+        f"{name} must have shape (n_tuples, {size}, n_features), or (n_tuples, {size}) "
+        f"with a preprocessor, got shape {shape}."
+    )
+
+
+def check_rows(
+    X: Any,
+    name: str,
+    preprocessor: Any = None,
+    size: int | None = None,
+    request_size: int | None = None,
+) -> tuple[Rows, Any]:
+    """Validate points, or tuples of `size`. Also return their DataFrame, if any.
+
+    A callable preprocessor is not yet asked for all its points: see `load`.
+    """
+    array = as_array(X, name)
+    formed_ndim = 2 if size is None else 3
+    if array.shape[:1] == (0,):
+        raise ValueError(
+            f"{name} has 0 samples (shape={array.shape}); at least 1 is required."
+        )
+    indirect = preprocessor is not None and array.ndim == formed_ndim - 1
+    if (
+        (array.ndim != formed_ndim and not indirect)
+        or (size is not None and array.shape[1] != size)
+        or (size is not None and sparse.issparse(array))
+    ):
+        if array.dtype == object and array.ndim:
+            as_real(array[:1], name)  # ragged input has a more telling error
+        raise _shape_error(name, array.shape, size)
+    if indirect:
+        rows, frame = resolve(np.asarray(array), preprocessor, name, request_size)
+    else:
+        frame = X if is_frame(X) else None
+        columns = None if frame is None else frame.columns
+        rows = check_finite(Rows(as_real(array, name, columns)), name, columns)
+    if not rows.n_features:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is "
+            "required."
+        )
+    return rows, frame
+
+
+def check_features(
+    estimator: Any, rows: Rows, frame: Any, expected: int | None
+) -> None:
+    """Check the number and names of the features; record them if none is expected."""
+    reset = expected is None
+    named = hasattr(estimator, "feature_names_in_")
+    if frame is not None:
+        validate_data(estimator, frame, skip_check_array=True, reset=reset)
+    elif reset:
+        estimator.n_features_in_ = rows.n_features
+    elif named and len(rows.shape) == 2:
+        # For scikit-learn's warning; a 3D array had no way to carry names.
+        stand_in = np.empty((0, rows.n_features))
+        validate_data(estimator, stand_in, skip_check_array=True, reset=False)
+    if expected not in (None, rows.n_features):
+        raise ValueError(
+            f"X has {rows.n_features} features, but {type(estimator).__name__} is "
+            f"expecting {expected} features as input, in shape "
+            f"{(*rows.shape[:-1], expected)}."
+        )
+
+
+def is_sparse(rows: Rows) -> bool:
+    """Tell whether reading the rows gives sparse matrices."""
+    return sparse.issparse(rows.data) or getattr(rows.data, "is_sparse", False)
+
+
+def refuse_dask(X: Any, owner: str) -> None:
+    """Raise an error for a Dask array, rather than collect it."""
+    if is_dask(X):
+        raise TypeError(
+            f"{owner} cannot run on a Dask array. Pass a sample that fits in memory, "
+            "such as X[:100_000].compute(), or a memmap."
+        )
+
+
+def _inseparable(pairs: tuple, positions: Array, dissimilar: Array) -> list[int]:
+    return positions[dissimilar & (squared_norms(pairs[0] - pairs[1]) == 0)].tolist()
+
+
+def drop_unusable(tuples: Tuples, *, quietly: bool = False) -> Tuples:
+    """Leave out tuples of weight 0, and dissimilar pairs of identical points."""
+    keep = tuples.weights > 0
+    if tuples.similar is not None:
+        positions, dissimilar = np.arange(len(tuples)), keep & ~tuples.similar
+        identical = tuples.rows.map(_inseparable, positions, dissimilar).reduce()
+        keep[identical] = False
+        if not keep.any():
+            raise ValueError(
+                "Every pair is a dissimilar pair of identical points, which no metric "
+                "can separate."
+            )
+        if identical and not quietly:
+            warn(
+                f"{len(identical)} dissimilar pair(s) of identical points were left "
+                "out, since no metric can separate them."
+            )
+    return tuples if keep.all() else tuples.select(np.flatnonzero(keep))

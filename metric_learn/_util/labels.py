@@ -1,0 +1,194 @@
+"""Validate class labels, pair labels, chunks and regression targets."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._numerics.arrays import Array
+from .messages import brief, warn
+from .values import check_array, is_missing
+
+
+def factorize(values: Array) -> tuple[Array, Array]:
+    """Return the distinct values in order of appearance, and each one's number.
+
+    That order makes whatever is sampled from the numbers independent of the names.
+    """
+    if values.dtype == object:
+        numbers: dict[Any, int] = {}
+        codes = np.array([numbers.setdefault(v, len(numbers)) for v in values], np.intp)
+        return np.fromiter(numbers, object, len(numbers)), codes
+    distinct, first, codes = np.unique(values, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return distinct[order], np.argsort(order)[codes]
+
+
+def check_vector(y: Any, n: int | None, name: str = "y") -> Array:
+    """Return one value for each of `n` rows. A column vector is flattened."""
+    if y is None:
+        raise ValueError(
+            f"This estimator requires {name} to be passed, but the target {name} is None."
+        )
+    y = np.asarray(y.toarray() if sparse.issparse(y) else y)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    if y.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array, got shape {y.shape}. For several labels a "
+            "row, use LMkNN."
+        )
+    if n is not None and len(y) != n:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {len(y)} values for "
+            f"{n} rows."
+        )
+    if y.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has type {y.dtype}.")
+    return y
+
+
+def _unlabelled(classes: Array, counts: Array, marker: Any, name: str) -> Array:
+    """Tell which of the distinct values mean that a row has no label."""
+    none = np.zeros(len(classes), bool)
+    if marker is None:
+        return none
+    if is_missing(marker):
+        return np.array([is_missing(value) for value in classes], bool)
+    if marker != "auto":
+        return np.array([not is_missing(v) and v == marker for v in classes], bool)
+    if classes.dtype.kind not in "if" or set(classes) == {-1, 1}:
+        return none
+    if not np.array_equal(classes, np.floor(classes)):
+        return none
+    negative = classes < 0
+    if negative.any():
+        warn(
+            f"{counts[negative].sum()} row(s) have a negative value in {name} and are "
+            "treated as unlabelled. Name the marker (unlabeled=-1) to silence this, or "
+            "pass unlabeled=None to make every value a class."
+        )
+    return negative
+
+
+def encode_labels(
+    y: Any, n: int | None, *, unlabeled: Any = None, name: str = "y"
+) -> tuple[Array, Array]:
+    """Return the classes, and each row's class number or -1 if it is unlabelled."""
+    classes, codes = factorize(check_vector(y, n, name))
+    if classes.dtype == object and all(isinstance(v, (int, float)) for v in classes):
+        classes = np.array(classes.tolist())
+    counts = np.bincount(codes, minlength=len(classes))
+    labelled = ~_unlabelled(classes, counts, unlabeled, name)
+    if not labelled.all():
+        codes = np.where(labelled, np.cumsum(labelled) - 1, -1)[codes]
+        classes, counts = classes[labelled], counts[labelled]
+    if classes.dtype.kind == "f":
+        missing = not np.isfinite(classes).all()
+    else:
+        missing = classes.dtype == object and any(map(is_missing, classes))
+    if missing:
+        raise ValueError(
+            f"Input {name} contains NaN, None or infinity. Drop the rows without a label."
+        )
+    if classes.dtype.kind == "f" and (classes != np.floor(classes)).any():
+        # Fractions may name classes, but then nearly all of them recur.
+        lone = np.mean(counts == 1)
+        if lone > 0.5 or (len(classes) > 20 and lone > 0.1):
+            raise ValueError(
+                f"Unknown label type: {name} looks continuous, with {len(classes)} "
+                f"distinct values in {counts.sum()} rows. For regression, use MLKR."
+            )
+    return classes, codes
+
+
+def check_class_codes(codes: Array) -> Array:
+    """Require what a metric is learned from: two classes, and a pair within one."""
+    counts = np.bincount(codes[codes >= 0])
+    counts = counts[counts > 0]
+    if len(counts) < 2:
+        raise ValueError(
+            f"y has {len(counts)} class(es) among {counts.sum()} labelled sample(s), "
+            "and one class is not enough: at least 2 are needed."
+        )
+    if counts.max() < 2:
+        raise ValueError(
+            "Every class in y has a single point, so no two points are similar. If y "
+            "is a continuous target, use MLKR."
+        )
+    return codes
+
+
+def check_classes(y: Any, n: int, *, unlabeled: Any = None) -> Array:
+    """Return class numbers that a metric can be learned from."""
+    return check_class_codes(encode_labels(y, n, unlabeled=unlabeled)[1])
+
+
+def sorted_classes(y: Any, n: int) -> tuple[Array, Array]:
+    """Return the classes in scikit-learn's order, and each row's class number."""
+    classes, codes = encode_labels(y, n)
+    order = np.argsort(classes)
+    return classes[order], np.argsort(order)[codes]
+
+
+def check_regression_target(y: Any, n: int) -> Array:
+    """Return a real target that varies."""
+    y = check_array(check_vector(y, n), "y", (n,))
+    if y.min() == y.max():
+        raise ValueError(
+            f"y is constant over its {n} sample(s), so there is nothing to learn."
+        )
+    return y
+
+
+def check_pair_labels(y: Any, n: int, known: Array | None = None) -> tuple[Array, Array]:
+    """Return whether each pair is similar, and the user's two values for that.
+
+    `known` holds the values seen before, which labels that are all 1 do not reveal.
+    """
+    y = check_vector(y, n)
+    if y.dtype == object:
+        y = np.array(y.tolist())
+    if y.dtype.kind in "biuf":
+        similar = y == 1
+        others = y[~similar]
+        if not others.size:
+            low = -1 if y.dtype.kind in "if" else 0
+            return similar, np.array([low, 1], y.dtype) if known is None else known
+        if others[0] in (-1, 0) and (others == others[0]).all():
+            return similar, np.array([others[0], 1], y.dtype)
+    found = brief(factorize(y.astype(object))[0].tolist())
+    raise ValueError(
+        "y must label each pair as similar (+1 or True) or dissimilar (all -1, or all "
+        f"0 or False), but holds {found}."
+    )
+
+
+def require_both_signs(similar: Array | None, owner: str) -> None:
+    """Raise an error unless there are similar and dissimilar pairs."""
+    assert similar is not None
+    if similar.all() or not similar.any():
+        raise ValueError(
+            f"{owner} needs both similar and dissimilar pairs, but y has only "
+            f"{'similar' if similar[0] else 'dissimilar'} ones."
+        )
+
+
+def check_no_labels(y: Any, n: int, name: str) -> None:
+    """Accept the labels that only restate the order of the tuples."""
+    if y is not None and not np.all(check_vector(y, n) == 1):
+        raise ValueError(
+            f"{name.capitalize()} carry no labels, since their order is the supervision: "
+            f"y must be None or all +1. Reorder the {name} that go the other way."
+        )
+
+
+def check_chunks(chunks: Any, n: int) -> Array:
+    """Return each row's chunk, numbered from 0, or -1 where it is negative."""
+    if chunks is None:
+        check_vector(None, n)
+    values = check_vector(chunks, n, "chunks")
+    names, codes = encode_labels(values, n, name="chunks")
+    if names.dtype.kind not in "if":
+        return codes
+    return np.where(names < 0, -1, np.arange(len(names)))[codes]

@@ -1,0 +1,83 @@
+"""Validate the matrices that users give as a metric or as a prior."""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from .._numerics.arrays import Array
+from .._numerics.linalg import definite_inverse_root, psd_root
+from .._numerics.moments import Moments
+from .._numerics.rows import Rows
+from .._numerics.sampling import sample_distinct_points
+from ..exceptions import NonPSDError
+from .params import ARRAY, NON_NEGATIVE, NONE, one_of
+from .values import check_array
+
+PRIOR = one_of("identity", "covariance", "random") | ARRAY | NONE
+
+
+def _metric_root(metric: Array, name: str, tol: float | None, definite: bool) -> Array:
+    spread = np.sqrt(np.abs(np.diag(metric)))
+    slack = 1e-6 * np.outer(spread, spread) + 1e-14 * np.abs(metric).max()
+    if (np.abs(metric - metric.T) > slack).any():
+        raise ValueError(f"{name} must be symmetric; use (M + M.T) / 2.")
+    try:
+        return np.linalg.cholesky(metric).T
+    except np.linalg.LinAlgError:
+        values = np.linalg.eigvalsh(metric)
+    if tol is None:
+        tol = 10 * len(metric) * np.finfo(float).eps * np.abs(values).max()
+    if definite or values[0] < -tol:
+        raise NonPSDError(
+            f"{name} must be positive {'' if definite else 'semi-'}definite, but its "
+            f"smallest eigenvalue is {values[0]:.3g}. Add a multiple of the identity."
+        )
+    if np.count_nonzero(metric) == np.count_nonzero(np.diag(metric)):
+        return np.sqrt(np.maximum(metric, 0))
+    return psd_root(metric)
+
+
+def components_from_metric(metric: ArrayLike, tol: float | None = None) -> Array:
+    """Factor a Mahalanobis matrix M as ``L.T @ L``.
+
+    Parameters
+    ----------
+    metric : array-like of shape (n_features, n_features)
+        A symmetric, positive semi-definite matrix.
+    tol : float, optional
+        Eigenvalues down to ``-tol`` count as zero. By default, rounding error.
+
+    Returns
+    -------
+    ndarray of shape (n_features, n_features)
+        The matrix L.
+
+    Raises
+    ------
+    NonPSDError
+        If an eigenvalue is below ``-tol``.
+    """
+    (NON_NEGATIVE | NONE).check("tol", tol)
+    matrix = check_array(metric, "metric", (None, None))
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"metric must be square, got shape {matrix.shape}.")
+    return _metric_root(matrix, "metric", tol, definite=False)
+
+
+def prior_root(
+    prior: Any, tuples: Rows, rng: Generator, name: str = "prior", definite: bool = True
+) -> Array:
+    """Return a square L with ``L.T @ L`` the metric that `prior` stands for."""
+    d = tuples.n_features
+    if prior is not None and not isinstance(prior, str):
+        return _metric_root(check_array(prior, name, (d, d)), name, None, definite)
+    if prior == "covariance":
+        points = sample_distinct_points(tuples, max(20_000, 2 * d))
+        scatter = Moments.of(points).scatter
+        return definite_inverse_root(scatter / max(len(points) - 1, 1))
+    if prior == "random":
+        # Twice as many rows as columns keep the matrix well conditioned.
+        return np.linalg.qr(rng.standard_normal((2 * d, d)), mode="r") / np.sqrt(2 * d)
+    return np.eye(d)

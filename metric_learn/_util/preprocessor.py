@@ -1,0 +1,148 @@
+"""Resolve indicators through a preprocessor, without forming the points."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from .._numerics.arrays import Array, as_dense, is_dask, slices
+from .._numerics.rows import Rows
+from ..exceptions import PreprocessorError
+from .labels import factorize
+from .messages import brief
+from .values import as_array, as_real, check_block, check_finite, is_frame
+
+_REQUEST_SIZE = 4096
+_HEAD_SIZE = 16
+
+
+class IndicatorError(PreprocessorError, ValueError):
+    """An index that the preprocessor does not have: its failure, and bad input."""
+
+
+class SharesPreprocessor:
+    """Keep `clone` from copying a preprocessor, which may be larger than memory."""
+
+    def __sklearn_clone__(self) -> Any:
+        preprocessor = getattr(self, "preprocessor", None)
+        if preprocessor is None:
+            return super().__sklearn_clone__()  # type: ignore[misc]
+        bare: Any = copy.copy(self)
+        bare.preprocessor = None
+        twin = clone(bare)
+        twin.preprocessor = preprocessor
+        return twin
+
+
+def _stack(blocks: list[Any]) -> Any:
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack(blocks, format="csr")
+    return np.concatenate(blocks)
+
+
+class LazyPoints:
+    """The points of a callable preprocessor, fetched and checked when indexed."""
+
+    ndim = 2
+
+    def __init__(self, func: Callable, indicators: Array, request_size: int) -> None:
+        self._func, self._indicators = func, indicators
+        self._request_size = request_size
+        self._head: Any = None
+        #: The first answer, if it was a DataFrame.
+        self.frame: Any = None
+        # The first few points tell the width, and are kept so as not to ask twice.
+        self._head = self._request(indicators[: min(_HEAD_SIZE, request_size)])
+        self.shape = (len(indicators), self._head.shape[1])
+        self.dtype = self._head.dtype
+        self.is_sparse = sparse.issparse(self._head)
+
+    def _request(self, indicators: Array) -> Any:
+        try:
+            answer = self._func(indicators.copy())
+        except Exception as error:
+            raise PreprocessorError(
+                f"The preprocessor raised {type(error).__name__}: {error}"
+            ) from error
+        name = "the preprocessor's output"
+        columns = answer.columns if is_frame(answer) else None
+        if self._head is None and columns is not None:
+            self.frame = answer
+        points = as_array(answer, name)
+        first = points if self._head is None else self._head
+        if points.ndim != 2 or points.shape != (len(indicators), first.shape[1]):
+            raise ValueError(
+                "The preprocessor must return an array of shape (n_indicators, "
+                f"n_features), of one width; for {len(indicators)} indicators it "
+                f"returned shape {points.shape}."
+            )
+        points = points.compute() if is_dask(points) else points.copy()
+        return check_block(as_real(points, name, columns), name, columns)
+
+    def __getitem__(self, positions: Array) -> Any:
+        distinct, inverse = np.unique(positions, return_inverse=True)
+        known = distinct < self._head.shape[0]
+        wanted = self._indicators[distinct[~known]]
+        parts = slices(len(wanted), self._request_size)
+        blocks = [self._head[distinct[known]], *(self._request(wanted[p]) for p in parts)]
+        return _stack(blocks)[inverse]
+
+
+def load(rows: Rows) -> Rows:
+    """Fetch, once each, the points that the rows take from a callable."""
+    if not isinstance(rows.data, LazyPoints):
+        return rows
+    assert rows.index is not None
+    used, index = np.unique(rows.index, return_inverse=True)
+    return Rows(rows.data[used], index.reshape(rows.index.shape))
+
+
+def check_positions(indicators: Array, n_points: int, name: str) -> Array:
+    """Return valid row numbers, or name the first indicator that is none."""
+    if indicators.dtype == object:
+        indicators = np.array(indicators.tolist())
+    if indicators.dtype.kind not in "iuf":
+        raise IndicatorError(
+            f"With an array as preprocessor, {name} must hold integer positions, got "
+            f"{brief(indicators.flat[0])}. Other indicators need a callable."
+        )
+    valid = (indicators >= 0) & (indicators < n_points)
+    if indicators.dtype.kind == "f":
+        valid &= indicators == np.floor(indicators)
+    if not valid.all():
+        place = np.unravel_index(np.argmin(valid), valid.shape)
+        raise IndicatorError(
+            f"{name}[{', '.join(map(str, place))}] is {indicators[place]}, which is "
+            f"not an index of the points: a whole number from 0 to {n_points - 1}."
+        )
+    return indicators.astype(np.intp, copy=False)
+
+
+def resolve(
+    indicators: Array, preprocessor: Any, name: str, request_size: int | None = None
+) -> tuple[Rows, Any]:
+    """Return the rows that the indicators stand for, and their DataFrame if any."""
+    if callable(preprocessor):
+        distinct, codes = factorize(indicators.ravel())
+        lazy = LazyPoints(preprocessor, distinct, request_size or _REQUEST_SIZE)
+        return Rows(lazy, codes.reshape(indicators.shape)), lazy.frame
+    frame = preprocessor if is_frame(preprocessor) else None
+    columns = None if frame is None else frame.columns
+    data = as_array(preprocessor, "preprocessor")
+    if data.ndim != 2:
+        raise ValueError(
+            "preprocessor must be a callable or have shape (n_points, n_features), "
+            f"got shape {data.shape}."
+        )
+    index = check_positions(indicators, data.shape[0], name)
+    rows = Rows(as_real(data, "preprocessor", columns), index)
+    return check_finite(rows, "preprocessor", columns), frame
+
+
+def look_up(preprocessor: Any, indicators: Any) -> Array:
+    """Return the points that a 1D array of indicators stands for."""
+    rows, _ = resolve(np.asarray(indicators), preprocessor, "indicators")
+    return as_dense(rows.read())

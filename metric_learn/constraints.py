@@ -1,0 +1,272 @@
+"""Turn class labels into pairs, triplets, quadruplets and chunks."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._numerics import draws
+from ._numerics.arrays import Array, as_dense
+from ._numerics.classes import Classes
+from ._numerics.threads import threaded
+from ._util.docs import documented
+from ._util.inputs import check_rows, is_sparse, refuse_dask
+from ._util.labels import check_class_codes, check_vector, encode_labels
+from ._util.messages import warn
+from ._util.params import COUNT, DEPRECATED, LABEL, NONE, check_rng, respell
+from ._util.preprocessor import check_positions
+from ._util.values import as_array
+
+__all__ = ["Constraints", "wrap_pairs"]
+
+
+def _sample_pairs(
+    classes: Classes, n: int, rng: np.random.Generator, same_length: bool, quietly: bool
+) -> tuple[Array, Array]:
+    """Draw distinct similar and dissimilar pairs of rows."""
+    if not quietly and min(classes.n_pairs) < n:
+        warn(
+            "Only {} similar and {} dissimilar pairs exist, fewer than "
+            "n_constraints={}.".format(*classes.n_pairs, n)
+        )
+    if same_length:
+        n = min(n, *classes.n_pairs)
+    return (
+        draws.distinct_pairs(classes, n, rng, similar=True),
+        draws.distinct_pairs(classes, n, rng, similar=False),
+    )
+
+
+def _signed_pairs(*args: Any) -> tuple[Array, Array]:
+    pairs, similar = draws.random_pairs(*args)
+    return pairs, np.where(similar, 1, -1)
+
+
+@documented(
+    batches="""
+batch_size : int, default=1024
+    The tuples in each batch. They are drawn independently, so they may repeat.
+n_batches : int, default=None
+    How many batches to yield. None never stops.
+$random_state"""
+)
+class Constraints:
+    """Draw tuples of row indices from labels, some of which may be unknown.
+
+    Parameters
+    ----------
+    partial_labels : array-like of shape (n_samples,)
+        The class of each row.
+    $unlabeled
+
+    Examples
+    --------
+    >>> from metric_learn import Constraints
+    >>> constraints = Constraints(["cat", "cat", "dog"])
+    >>> a, b, c, d = constraints.positive_negative_pairs(1, random_state=0)
+    >>> a, b
+    (array([0]), array([1]))
+    """
+
+    def __init__(self, partial_labels: ArrayLike, *, unlabeled: Any = "auto") -> None:
+        LABEL.check("unlabeled", unlabeled)
+        self.partial_labels = check_vector(partial_labels, None, "partial_labels")
+        self.unlabeled = unlabeled
+        _, self._codes = encode_labels(
+            self.partial_labels, None, unlabeled=unlabeled, name="partial_labels"
+        )
+
+    def _classes(self) -> Classes:
+        return Classes(check_class_codes(self._codes))
+
+    def positive_negative_pairs(
+        self,
+        n_constraints: int | None = None,
+        same_length: bool = False,
+        random_state: Any = None,
+        num_constraints: int = DEPRECATED,
+    ) -> tuple[Array, Array, Array, Array]:
+        """Draw similar and dissimilar pairs. None repeats, mirrored or not.
+
+        Parameters
+        ----------
+        n_constraints : int
+            How many of each kind. If fewer exist, all are returned, with a warning.
+        same_length : bool, default=False
+            Return equally many of both kinds even then.
+        $random_state
+        $num_constraints
+
+        Returns
+        -------
+        a, b, c, d : ndarray
+            Row indices: each ``(a[i], b[i])`` is similar, each ``(c[i], d[i])`` not.
+        """
+        n = respell("num_constraints", num_constraints, n_constraints)
+        COUNT.check("n_constraints", n)
+        rng = check_rng(random_state)
+        near, far = _sample_pairs(self._classes(), n, rng, same_length, quietly=False)
+        return near[:, 0], near[:, 1], far[:, 0], far[:, 1]
+
+    def generate_knntriplets(
+        self, X: ArrayLike, k_genuine: int, k_impostor: int
+    ) -> Array:
+        """Join each point with its nearest of the same and of other classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points.
+        k_genuine : int
+            The neighbours of the same class; a small class gives fewer.
+        k_impostor : int
+            The neighbours of other classes.
+
+        Returns
+        -------
+        ndarray of shape (n_triplets, 3)
+            Row indices of a point, a genuine neighbour and an impostor.
+        """
+        COUNT.check("k_genuine", k_genuine)
+        COUNT.check("k_impostor", k_impostor)
+        points, _ = check_rows(X, "X")
+        refuse_dask(points.data, "generate_knntriplets")
+        if is_sparse(points):
+            raise TypeError("X is sparse. Reduce it with TruncatedSVD, or call toarray().")
+        check_vector(self._codes, len(points), "partial_labels")
+        with threaded():
+            return draws.knn_triplets(points, self._classes(), k_genuine, k_impostor)
+
+    def chunks(
+        self,
+        n_chunks: int | None = 100,
+        chunk_size: int = 2,
+        random_state: Any = None,
+        num_chunks: int = DEPRECATED,
+    ) -> Array:
+        """Draw disjoint groups of points of one class. The classes take turns.
+
+        Parameters
+        ----------
+        n_chunks : int or None, default=100
+            How many chunks. None takes as many as the labels allow.
+        chunk_size : int, default=2
+            The points in each.
+        $random_state
+        num_chunks : int, default='deprecated'
+            An older spelling of `n_chunks`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The chunk of each point, or -1.
+        """
+        n_chunks = respell("num_chunks", num_chunks, n_chunks)
+        (COUNT | NONE).check("n_chunks", n_chunks)
+        COUNT.check("chunk_size", chunk_size)
+        rng = check_rng(random_state)
+        return draws.random_chunks(self._codes, n_chunks, chunk_size, rng)
+
+    def _batches(
+        self, draw: Callable, batch_size: int, n_batches: int | None, random_state: Any
+    ) -> Iterator[Any]:
+        COUNT.check("batch_size", batch_size)
+        (COUNT | NONE).check("n_batches", n_batches)
+        classes, rng = self._classes(), check_rng(random_state)
+        turns = count() if n_batches is None else range(n_batches)
+        return (draw(classes, batch_size, rng) for _ in turns)
+
+    def iter_pairs(
+        self,
+        batch_size: int = 1024,
+        *,
+        n_batches: int | None = None,
+        random_state: Any = None,
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yield batches of random pairs, half of them similar.
+
+        Parameters
+        ----------
+        $batches
+
+        Yields
+        ------
+        pairs : ndarray of shape (batch_size, 2)
+            Row indices.
+        y : ndarray of shape (batch_size,)
+            +1 for a similar pair, -1 for a dissimilar one.
+        """
+        return self._batches(_signed_pairs, batch_size, n_batches, random_state)
+
+    def iter_triplets(
+        self,
+        batch_size: int = 1024,
+        *,
+        n_batches: int | None = None,
+        random_state: Any = None,
+    ) -> Iterator[Array]:
+        """Yield batches of a point, one of its class and one of another.
+
+        Parameters
+        ----------
+        $batches
+
+        Yields
+        ------
+        ndarray of shape (batch_size, 3)
+            Row indices.
+        """
+        return self._batches(draws.random_triplets, batch_size, n_batches, random_state)
+
+    def iter_quadruplets(
+        self,
+        batch_size: int = 1024,
+        *,
+        n_batches: int | None = None,
+        random_state: Any = None,
+    ) -> Iterator[Array]:
+        """Yield batches of a similar pair followed by a dissimilar one.
+
+        Parameters
+        ----------
+        $batches
+
+        Yields
+        ------
+        ndarray of shape (batch_size, 4)
+            Row indices.
+        """
+        draw = draws.random_quadruplets
+        return self._batches(draw, batch_size, n_batches, random_state)
+
+
+def wrap_pairs(X: ArrayLike, constraints: Any) -> tuple[Array, Array]:
+    """Form the labelled pairs that `Constraints.positive_negative_pairs` drew.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features) or (n_samples,)
+        The points, or their indicators.
+    constraints : tuple of four array-likes
+        Row indices ``(a, b, c, d)``: a and b are similar, c and d are not.
+
+    Returns
+    -------
+    pairs : ndarray of shape (n_pairs, 2, n_features) or (n_pairs, 2)
+        The similar pairs, then the dissimilar ones.
+    y : ndarray of shape (n_pairs,)
+        Their labels, +1 and -1.
+    """
+    lengths = [len(indices) for indices in constraints]
+    if len(lengths) != 4 or lengths[::2] != lengths[1::2]:
+        raise ValueError(
+            "constraints must be four arrays (a, b, c, d), a as long as b and c as "
+            f"long as d, got lengths {lengths}."
+        )
+    points = np.asarray(as_dense(as_array(X, "X")))
+    a, b, c, d = constraints
+    pairs = np.vstack([np.column_stack([a, b]), np.column_stack([c, d])])
+    pairs = check_positions(pairs, len(points), "constraints")
+    return points[pairs], np.repeat([1, -1], lengths[::2])

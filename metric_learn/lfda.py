@@ -1,0 +1,148 @@
+"""Local Fisher Discriminant Analysis (Sugiyama, 2007).
+
+Within a class of n_c points, ``A_ij = exp(-|x_i - x_j|² / (s_i s_j))``, where s_i is
+the distance to the k-th neighbour. With ``S(W) = ½ Σ W_ij (x_i - x_j)(x_i - x_j)ᵀ``,
+the within scatter has weights ``A_ij / n_c``, and the between scatter has
+``A_ij (1/n - 1/n_c)`` in a class and ``1/n`` across classes. The components solve
+``S_b v = λ S_w v``.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._families.supervised import SupervisedLearner
+from ._numerics.arrays import Array, tiles
+from ._numerics.blocks import total
+from ._numerics.classes import Classes, distance_factors
+from ._numerics.linalg import fix_signs, with_rows, within_whitening
+from ._numerics.moments import Moments, centre
+from ._numerics.rows import Rows
+from ._numerics.threads import parallel_map
+from ._util import params
+from ._util.docs import documented
+from ._util.fitting import atomic
+from ._util.labels import check_classes
+from .base_metric import MahalanobisMixin
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_DEFAULT_K = 7
+
+
+def _local_scatter(X: Array, k: int) -> Array:
+    """Return S(A) for the centred points of one class."""
+    left, right = distance_factors(X)
+    parts = tiles(len(X), len(X))
+    k = min(k, len(X) - 1)
+
+    def kth_distance(rows: slice) -> Array:
+        # The point itself comes first, so position k is its k-th neighbour.
+        return np.partition(left[rows] @ right, k)[:, k].copy()
+
+    squared = np.concatenate(list(parallel_map(kth_distance, parts)))
+    # Duplicates are at distance zero, up to the rounding of the product.
+    apart = squared > 1e-13 * left[:, -2]
+    inverse = np.where(apart, squared, np.inf) ** -0.5
+    left, right = -inverse[:, None] * left, right * inverse
+    extended = np.column_stack([X, np.ones(len(X))]) * apart[:, None]
+
+    def tile_scatter(rows: slice) -> Array:
+        tile = left[rows] @ right
+        sums = np.exp(tile.clip(-200, 0, out=tile), out=tile) @ extended
+        return extended[rows, :-1].T @ (sums[:, -1:] * X[rows] - sums[:, :-1])
+
+    local = total(parallel_map(tile_scatter, parts))
+    return (local + local.T) / 2
+
+
+def lfda_scatters(points: Rows, classes: Classes, k: int) -> tuple[Array, Array]:
+    """Return the local within and between scatter, reading one class at a time."""
+    n = len(classes)
+
+    def of_class(label: int) -> tuple[Array, Array]:
+        start, size = classes.starts[label], classes.sizes[label]
+        _, X = centre(points.select(classes.order[start : start + size]).read())
+        local = _local_scatter(X, k)
+        return local / size, local * (1 / n - 1 / size) - X.T @ X * (size / n)
+
+    labels = list(np.flatnonzero(classes.sizes > 1))
+    # Threads take whole classes, unless there are too few to share out.
+    run = parallel_map if classes.sizes.max() < n / 3 else map
+    within, between = total(run(of_class, labels))
+    return within, between + points.map(Moments.of).reduce().scatter
+
+
+@documented()
+class LFDA(SupervisedLearner, MahalanobisMixin):
+    """Local Fisher Discriminant Analysis: LDA for classes with several modes.
+
+    Parameters
+    ----------
+    $n_components
+    k : int, default=None
+        Each point's scale is the distance to this neighbour in its class, or to the
+        farthest in a small class. None means 7.
+    embedding_type : {'weighted', 'orthonormalized', 'plain'}, default='weighted'
+        Scale each direction by the root of its eigenvalue, orthonormalise the
+        directions, or leave them with unit local variance.
+    $preprocessor
+
+    Attributes
+    ----------
+    $components_
+    $features_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from metric_learn import LFDA
+    >>> LFDA(n_components=2).fit_transform(*load_iris(return_X_y=True)).shape
+    (150, 2)
+    """
+
+    _rules = {
+        "k": params.COUNT | params.NONE,
+        "embedding_type": params.one_of("weighted", "orthonormalized", "plain"),
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        k: int | None = None,
+        embedding_type: str = "weighted",
+        preprocessor: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.k = k
+        self.embedding_type = embedding_type
+        self.preprocessor = preprocessor
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        $X
+        $y
+
+        $self
+        """
+        points = self._fit_input(X)
+        classes = Classes(check_classes(y, len(points)))
+        within, between = lfda_scatters(points, classes, self.k or _DEFAULT_K)
+        _, vectors = within_whitening(within, within + between)
+        n_components = self.n_components or points.n_features
+        vectors = vectors[:, :n_components]
+        if self.embedding_type == "weighted":
+            values = np.einsum("ij,ij->j", vectors, between @ vectors)
+            vectors = vectors * np.sqrt(np.maximum(values, 0))
+        elif self.embedding_type == "orthonormalized":
+            vectors = fix_signs(np.linalg.qr(vectors)[0])
+        self.components_ = with_rows(vectors.T, n_components)
+        return self
