@@ -55,7 +55,7 @@ from ._util.inputs import (
 )
 from ._util.labels import check_no_labels, check_pair_labels, require_both_signs
 from ._util.messages import brief
-from ._util.preprocessor import SharesPreprocessor, load, look_up
+from ._util.preprocessor import PREPROCESSOR, SharesPreprocessor, load, look_up
 from ._util.values import check_weights, check_width
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
     """
 
     _rules = {
-        "preprocessor": params.NONE | params.ARRAY | params.CALLABLE,
+        "preprocessor": PREPROCESSOR,
         "random_state": params.SEED,
         "n_components": params.COUNT | params.NONE,
     }

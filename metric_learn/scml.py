@@ -24,7 +24,7 @@ from ._solvers import progress_bar
 from ._solvers.dual_averaging import DualAveraging, dual_averaging
 from ._util import params
 from ._util.docs import documented
-from ._util.values import check_array
+from ._util.values import check_basis
 from .base_metric import MahalanobisMixin, _TripletsClassifierMixin
 
 #: Triplets on which the iterates are compared, at most.
@@ -106,10 +106,7 @@ class _BaseSCML(IterativeLearner, MahalanobisMixin):
         d = triplets.n_features
         if isinstance(self.basis, str):
             return triplet_bases(triplets, self.n_basis or 80 * d, rng)
-        basis = check_array(self.basis, "basis", (None, d))
-        if not basis.any(axis=1).all():
-            raise ValueError("basis has a row of zeros, which is no direction. Drop it.")
-        return unit_rows(basis)
+        return unit_rows(check_basis(self.basis, d))
 
     def _prepare(self, triplets: Tuples) -> tuple[_Problem, DualAveraging]:
         rng = params.check_rng(self.random_state)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from .._numerics.arrays import Array, Objective, slices, squared_norms
+from .._numerics.arrays import Array, Objective, single_if_safe, slices
 from .._numerics.blocks import penalised, sum_objectives, total
 from .._numerics.classes import Classes
 from .._numerics.rows import Rows
@@ -33,17 +33,13 @@ if TYPE_CHECKING:
 #: Makes an objective of a frame, and of points and targets that are sorted by target.
 LossMaker: TypeAlias = Callable[[Frame, Array, Array], Objective]
 
-#: Below this many points, float32 would save nothing worth its rounding.
-_FLOAT32_FROM = 300
 _HELD_OUT_BATCHES = 8
 
 
 def working_points(frame: Frame, X: Array) -> Array:
     """Express points in the frame, in float32 where that is precise enough."""
     W = frame.project(X)
-    if len(W) < _FLOAT32_FROM or np.median(squared_norms(W @ frame.start.T)) > 1e4:
-        return W
-    return W.astype(np.float32)
+    return single_if_safe(W, W @ frame.start.T)
 
 
 def _sorted_loss(make_loss: LossMaker, frame: Frame, X: Array, y: Array) -> Objective:

@@ -3,6 +3,7 @@
 from .._numerics.arrays import Array
 from .._numerics.blocks import add
 from .._numerics.tuples import Tuples, pair_scatters
+from .._util.labels import require_both_signs
 from .._util.matrices import PRIOR, prior_root
 from .._util.params import check_rng
 from ..base_metric import MahalanobisMixin
@@ -13,6 +14,7 @@ class ScatterLearner(MahalanobisMixin):
 
     _rules = {"prior": PRIOR}
     _runs_on_dask = True
+    _needs_both_signs = False
 
     def _fit_scatters(
         self, similar: Array, dissimilar: Array, n_similar: float, n_dissimilar: float
@@ -21,6 +23,8 @@ class ScatterLearner(MahalanobisMixin):
         raise NotImplementedError
 
     def _fit_tuples(self, tuples: Tuples) -> None:
+        if self._needs_both_signs and not hasattr(self, "_scatters_"):
+            require_both_signs(tuples.similar, type(self).__name__)
         scatters = tuples.map_differences(pair_scatters).reduce()
         if hasattr(self, "_scatters_"):
             scatters = add(self._scatters_, scatters)

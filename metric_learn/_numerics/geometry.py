@@ -5,7 +5,6 @@ own parameters and nothing of the estimator, so it can be pickled and sent to Da
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import sqrt
 
@@ -115,14 +114,13 @@ class Distance(Geometry):
 
 
 @dataclass(eq=False)
-class EmbeddedDistance(Distance):
-    """The distance after any embedding."""
+class Euclidean(Distance):
+    """The distance between the points themselves."""
 
-    embed: Callable[[Matrix], Matrix]
     n_features: int
 
     def encode_queries(self, X: Matrix) -> Matrix:
-        return self.embed(X)
+        return X
 
 
 class LinearDistance(Distance):

@@ -6,6 +6,7 @@ it must step back from an infinite log-determinant, cross the kinks of a hinge l
 """
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
@@ -106,6 +107,15 @@ def has_settled(
     if len(history) <= window:
         return False
     return history[-1 - window] - history[-1] <= tol * max(abs(history[-1]), floor)
+
+
+def iterates(objective: Objective, start: Array, tol: float) -> Iterator[tuple[Array, float]]:
+    """Yield the start and each iterate, with its loss, until that has settled."""
+    descent, history = Descent(objective, start), []
+    yield start, descent.loss
+    while not has_settled(history, tol) and descent.step():
+        history.append(descent.loss)
+        yield descent.x, descent.loss
 
 
 def lbfgs(

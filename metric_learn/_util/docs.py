@@ -72,6 +72,12 @@ solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
     'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
 batch_size : int, default=1024
     The points or tuples in a batch of 'sgd' and `partial_fit`.""",
+    "refinement": """
+regularization : float, default=0.5
+    The weight of the pull against the push, between 0 and 1.
+$n_components
+max_iter : int, default=1000
+    The most steps to take from the global LMNN metric.""",
     "components_": """
 components_ : ndarray of shape (n_components, n_features)
     The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.""",

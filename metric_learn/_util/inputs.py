@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 from .._numerics.arrays import Array, is_dask, squared_norms
 from .._numerics.rows import Rows
 from .._numerics.tuples import Tuples
+from .labels import factorize
 from .messages import warn
 from .preprocessor import resolve
 from .values import as_array, as_real, check_finite, is_frame
@@ -127,3 +128,18 @@ def drop_unusable(tuples: Tuples, *, quietly: bool = False) -> Tuples:
                 "out, since no metric can separate them."
             )
     return tuples if keep.all() else tuples.select(np.flatnonzero(keep))
+
+
+def distinct_points(tuples: Array) -> tuple[Array, Array]:
+    """Return the distinct indicators or points of tuples, and the tuples as indices.
+
+    This is for the tools whose job is to tell which points are the same.
+    """
+    if tuples.ndim == 2:
+        distinct, codes = factorize(tuples.ravel())
+        return distinct, codes.reshape(tuples.shape)
+    points = as_real(tuples, "X").reshape(-1, tuples.shape[2])
+    # Rows are compared as bytes; adding zero makes -0.0 the same as 0.0.
+    rows = np.ascontiguousarray(points + 0)
+    _, codes = factorize(rows.view(f"V{rows.strides[0]}").ravel())
+    return points[np.unique(codes, return_index=True)[1]], codes.reshape(tuples.shape[:2])

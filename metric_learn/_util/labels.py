@@ -7,7 +7,9 @@ from scipy import sparse
 
 from .._numerics.arrays import Array
 from .messages import brief, warn
-from .values import check_array, is_missing
+from .values import as_array, check_array, is_missing
+
+_MAX_LABELS = 100
 
 
 def factorize(values: Array) -> tuple[Array, Array]:
@@ -192,3 +194,21 @@ def check_chunks(chunks: Any, n: int) -> Array:
     if names.dtype.kind not in "if":
         return codes
     return np.where(names < 0, -1, np.arange(len(names)))[codes]
+
+
+def check_label_matrix(y: Any, n: int) -> Array:
+    """Return whether each row has each label; a single class is a single label."""
+    y = y if y is None else as_array(y, "y")
+    if y is None or y.ndim < 2 or y.shape[1] == 1:
+        codes = check_classes(y, n)
+        if codes.max() >= _MAX_LABELS:
+            # The work grows with the labels' square, so the rarest classes share one.
+            rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+            codes = np.minimum(rank[codes], _MAX_LABELS - 1)
+        return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
+    Y = check_array(y, "y", (n, None))
+    if not np.isin(Y, (0, 1)).all():
+        raise ValueError("A 2D y must hold 0 or 1 for each label; see MultiLabelBinarizer.")
+    if (Y == Y[0]).all():
+        raise ValueError("Every row of y has the same labels; one class is not enough.")
+    return Y

@@ -67,6 +67,14 @@ def one_of(*options: str) -> Rule:
     )
 
 
+def has_methods(*names: str) -> Rule:
+    """Accept the estimators that have the given methods."""
+    return Rule(
+        f"an estimator with {' and '.join(names)}",
+        lambda v: not isinstance(v, type) and all(hasattr(v, name) for name in names),
+    )
+
+
 NONE = Rule("None", lambda v: v is None)
 AUTO = one_of("auto")
 COUNT = integer(1)

@@ -13,7 +13,10 @@ from .._numerics.rows import Rows
 from ..exceptions import PreprocessorError
 from .labels import factorize
 from .messages import brief
+from .params import ARRAY, CALLABLE, NONE
 from .values import as_array, as_real, check_block, check_finite, is_frame
+
+PREPROCESSOR = NONE | ARRAY | CALLABLE
 
 _REQUEST_SIZE = 4096
 _HEAD_SIZE = 16
@@ -35,6 +38,15 @@ class SharesPreprocessor:
         twin = clone(bare)
         twin.preprocessor = preprocessor
         return twin
+
+
+def _call(preprocessor: Callable, indicators: Array) -> Any:
+    try:
+        return preprocessor(indicators.copy())
+    except Exception as error:
+        raise PreprocessorError(
+            f"The preprocessor raised {type(error).__name__}: {error}"
+        ) from error
 
 
 def _stack(blocks: list[Any]) -> Any:
@@ -61,12 +73,7 @@ class LazyPoints:
         self.is_sparse = sparse.issparse(self._head)
 
     def _request(self, indicators: Array) -> Any:
-        try:
-            answer = self._func(indicators.copy())
-        except Exception as error:
-            raise PreprocessorError(
-                f"The preprocessor raised {type(error).__name__}: {error}"
-            ) from error
+        answer = _call(self._func, indicators)
         name = "the preprocessor's output"
         columns = answer.columns if is_frame(answer) else None
         if self._head is None and columns is not None:
@@ -146,3 +153,13 @@ def look_up(preprocessor: Any, indicators: Any) -> Array:
     """Return the points that a 1D array of indicators stands for."""
     rows, _ = resolve(np.asarray(indicators), preprocessor, "indicators")
     return as_dense(rows.read())
+
+
+def fetch(preprocessor: Any, indicators: Array) -> Any:
+    """Return the same unchecked and as stored, for a transformer to make numbers of."""
+    if callable(preprocessor):
+        return _call(preprocessor, indicators)
+    if not is_frame(preprocessor):
+        preprocessor = as_array(preprocessor, "preprocessor")
+    positions = check_positions(indicators, preprocessor.shape[0], "indicators")
+    return getattr(preprocessor, "iloc", preprocessor)[positions]

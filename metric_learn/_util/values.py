@@ -154,6 +154,14 @@ def check_array(X: Any, name: str, shape: tuple[int | None, ...]) -> Array:
     return X
 
 
+def check_basis(basis: Any, n_features: int) -> Array:
+    """Return directions, one in each row."""
+    basis = check_array(basis, "basis", (None, n_features))
+    if not basis.any(axis=1).all():
+        raise ValueError("basis has a row of zeros, which is no direction. Drop it.")
+    return basis
+
+
 def check_weights(weights: Any, n: int, name: str) -> Array:
     """Return one non-negative weight for each of `n` tuples."""
     if weights is None:

@@ -1,0 +1,216 @@
+"""Gradient-boosted LMNN (Kedem et al., 2012).
+
+``φ(x) = Lx + learning_rate Σ h_t(x)``, where L comes from LMNN and each h_t is a
+regression tree fitted to the negative gradient of LMNN's loss by the embedded points.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ._families.refinement import RefiningLearner, Split
+from ._numerics.arrays import Array, Matrix, as_dense, single_if_safe, tiles
+from ._numerics.classes import distance_factors
+from ._numerics.geometry import Distance, Euclidean
+from ._numerics.linalg import inverse_spread
+from ._numerics.moments import centre
+from ._numerics.margins import find_impostors, hinges
+from ._numerics.threads import parallel_map
+from ._numerics.trees import flatten_tree, predict_tree
+from ._solvers import Report, Result
+from ._solvers.early_stopping import early_stopping, follow
+from ._util import params
+from ._util.docs import documented
+from ._util.fitting import atomic
+from ._util.labels import check_classes
+from .base_metric import MetricTransformer
+from .lmnn import LMNN, target_neighbors
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_PATIENCE = 50
+
+
+def embedding_loss(labels: Array, targets: Array, mu: float, Z: Array) -> tuple[float, Array]:
+    """Return LMNN's loss of points sorted by class, and its gradient by each point."""
+    exists = targets.T >= 0
+    pulls = (Z - Z[targets.T]) * exists[..., None]
+    pulled = np.einsum("kij,kij->ki", pulls, pulls)
+    reach = np.where(exists, pulled + 1, -1)
+    search = partial(find_impostors, *distance_factors(Z), labels)
+
+    def push(rows: slice) -> tuple:
+        pairs, distances = search(reach[:, rows].max(axis=0), rows)
+        loss, counts, weights = hinges(reach[:, rows], pairs.anchors, distances)
+        return loss, counts, pairs.matrix(weights, len(Z))
+
+    losses, counts, matrices = zip(*parallel_map(push, tiles(len(Z), len(Z))), strict=True)
+    # Each pair's weight in the loss: positive for targets, negative for impostors.
+    pairs = np.broadcast_to(np.arange(len(Z)), exists.shape)[exists], targets.T[exists]
+    W = sparse.csr_array(((mu + (1 - mu) * np.hstack(counts))[exists], pairs), (len(Z),) * 2)
+    W = W - (1 - mu) * sparse.vstack(matrices, format="csr")
+    degrees = W.sum(axis=0) + W.sum(axis=1)
+    loss = mu * pulled.sum(dtype=float) + (1 - mu) * sum(losses)
+    return loss, 2 * (degrees[:, None] * Z - W @ Z - W.T @ Z)
+
+
+@dataclass(eq=False)
+class _BoostedDistance(Distance):
+    components: Array
+    mean: Array
+    scale: Array
+    trees: list[dict[str, Array]]
+
+    def __post_init__(self) -> None:
+        self.n_features = self.components.shape[1]
+
+    def tree_input(self, X: Matrix) -> Array:
+        # Trees work in float32, which an offset or an odd unit would overwhelm.
+        return ((as_dense(X) - self.mean) * self.scale).astype(np.float32)
+
+    def encode_queries(self, X: Matrix) -> Array:
+        Z, features = X @ self.components.T, self.tree_input(X)
+        for tree in self.trees:
+            Z += predict_tree(tree, features)
+        return Z
+
+
+@documented()
+class GBLMNN(RefiningLearner, MetricTransformer):
+    """A nonlinear embedding: LMNN, corrected by gradient-boosted trees.
+
+    See :ref:`gblmnn`.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=3
+        The target neighbours of each point.
+    $refinement
+    validation_fraction : float or None, default=0.1
+        The share of points that is held out to choose the number of trees. None keeps
+        all the trees.
+    learning_rate : float, default=0.05
+        The weight of each tree. It is lowered for a tree that would raise the loss.
+    max_depth : int, default=8
+        The depth of each tree.
+    $common
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The linear part of the embedding.
+    n_trees_ : int
+        The number of trees that were kept.
+    $iterations_
+    $features_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from metric_learn import GBLMNN
+    >>> GBLMNN(random_state=0).fit_transform(*make_moons(random_state=0)).shape
+    (100, 2)
+    """
+
+    _rules = {"learning_rate": params.POSITIVE, "max_depth": params.COUNT}
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 3,
+        regularization: float = 0.5,
+        n_components: int | None = None,
+        max_iter: int = 1000,
+        validation_fraction: float | None = 0.1,
+        learning_rate: float = 0.05,
+        max_depth: int = 8,
+        verbose: bool = False,
+        preprocessor: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.regularization = regularization
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.validation_fraction = validation_fraction
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.verbose = verbose
+        self.preprocessor = preprocessor
+        self.random_state = random_state
+
+    def _geometry(self) -> _BoostedDistance:
+        return _BoostedDistance(self.components_, **self._boosting_)
+
+    def _boost(
+        self, features: Array, Z: Array, split: Split, rng: Generator, trees: list
+    ) -> Iterator[tuple[Array, float]]:
+        """Append trees, and yield the embedding and its loss after each."""
+        from sklearn.tree import DecisionTreeRegressor
+
+        train, labels = split.train, split.labels[split.train]
+        targets = target_neighbors(Z[train], labels, self.n_neighbors)
+
+        def evaluate(Z: Array) -> tuple[float, Array]:
+            points = single_if_safe(Z[train])
+            return embedding_loss(labels, targets, self.regularization, points)
+
+        (loss, gradient), rate = evaluate(Z), self.learning_rate
+        yield Z, loss
+        while rate > 1e-4 * self.learning_rate:
+            seed = rng.integers(2**31)
+            tree = DecisionTreeRegressor(max_depth=self.max_depth, random_state=seed, **TK)
+            step = flatten_tree(tree.fit(features[train], -gradient).tree_, rate)
+            moved = Z + predict_tree(step, features)
+            new_loss, new_gradient = evaluate(moved)
+            if new_loss < loss:
+                trees.append(step)
+                Z, loss, gradient = moved, new_loss, new_gradient
+                rate = min(1.1 * rate, self.learning_rate)
+                yield Z, loss
+            else:
+                rate /= 2
+
+    def _search(
+        self, steps: Iterator, split: Split, *, max_iter: int, report: Report
+    ) -> Result:
+        def error(Z: Array) -> float:
+            return split.error(Euclidean(Z.shape[1]), Z[split.held], Z[split.train])
+
+        options = {"max_iter": max_iter, "patience": _PATIENCE, "every": 10}
+        return early_stopping(steps, error if len(split.held) else None, report=report, **options)
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the embedding.
+
+        Parameters
+        ----------
+        $X
+        $y
+
+        $self
+        """
+        data = self._fit_input(X).read()
+        codes, rng = check_classes(y, len(data)), params.check_rng(self.random_state)
+        self.components_ = LMNN(**self._lmnn_params()).fit(data, codes).components_
+        order, split = self._split(data, codes, rng)
+        mean, centred = centre(data[order])
+        trees: list[dict[str, Array]] = []
+        scale = inverse_spread(centred.var(axis=0))
+        self._boosting_: dict[str, Any] = {"mean": mean, "scale": scale, "trees": trees}
+        features = self._geometry().tree_input(data[order])
+        steps = self._boost(features, centred @ self.components_.T, split, rng, trees)
+        self.n_trees_, _ = self._solve(self._search, steps, split)
+        del trees[self.n_trees_ :]
+        return self
+TK={}

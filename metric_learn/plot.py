@@ -1,0 +1,331 @@
+"""Pictures of a fitted learner, in the style of scikit-learn's displays."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from ._families.wrapped import unwrap
+from ._numerics.arrays import Array, as_dense
+from ._numerics.linalg import fix_signs, with_rows
+from ._util.docs import documented
+from ._util.inputs import check_rows
+from ._util.labels import check_pair_labels, check_vector
+from ._util.preprocessor import load
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = [
+    "EmbeddingDisplay",
+    "LossCurveDisplay",
+    "MetricMatrixDisplay",
+    "PairDistanceDisplay",
+]
+
+_MAX_LEGEND, _MAX_TICKS, _MAX_MATRIX = 20, 40, 2000
+
+_documented = documented(
+    estimator="""
+estimator : estimator
+    A fitted learner, or a Pipeline that ends in one.""",
+    ax="""
+ax : matplotlib Axes, optional
+    Where to draw; by default in a new figure.
+**kwargs : dict
+    Passed on to the matplotlib call that draws the data.""",
+    display="""
+Returns
+-------
+display : object
+    The display, with `figure_` and `ax_`.""",
+)
+
+
+def _axes(ax: Any, n: int = 1) -> Any:
+    if ax is not None:
+        if np.size(ax) != n:
+            raise ValueError(f"ax must hold {n} Axes, got {np.size(ax)}.")
+        return ax
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "Plotting needs matplotlib: install the extra, metric-learn[plot]."
+        ) from error
+    return plt.subplots(1, n, figsize=(1 + 4.5 * n, 4.2), layout="constrained")[1]
+
+
+def _learner(estimator: Any, *attributes: str, X: Any = None) -> tuple[Any, Any]:
+    """Return the fitted learner inside, if it has any of the attributes."""
+    check_is_fitted(estimator)
+    learner, X = unwrap(estimator, X)
+    if not any(hasattr(learner, name) for name in attributes):
+        raise TypeError(f"{type(learner).__name__} has no {attributes[0]} to plot.")
+    return learner, X
+
+
+def _plane(Z: Any) -> Array:
+    """Project on the two principal components."""
+    Z = np.asarray(as_dense(Z), dtype=float)
+    Z = Z - Z.mean(axis=0)
+    axes = fix_signs(np.linalg.svd(Z, full_matrices=False)[2][:2].T)
+    return Z @ with_rows(axes.T, 2).T
+
+
+@_documented
+class EmbeddingDisplay:
+    """The points before and after a learner, each on its principal components.
+
+    Parameters
+    ----------
+    before, after : ndarray of shape (n_samples, 2)
+        The coordinates.
+    y : ndarray of shape (n_samples,), optional
+        Classes or real values to colour the points by.
+    name : str, default='Learned metric'
+        The title of the second panel.
+    """
+
+    def __init__(
+        self, before: Array, after: Array, y: Any = None, name: str = "Learned metric"
+    ) -> None:
+        self.before, self.after, self.y, self.name = before, after, y, name
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: ArrayLike, y: Any = None, *, ax: Any = None, **kwargs: Any
+    ) -> Self:
+        """Draw `X` as the learner receives it, and as it transforms it.
+
+        Parameters
+        ----------
+        $estimator
+        $X
+        y : array-like of shape (n_samples,), optional
+            Classes or real values to colour the points by.
+        ax : two matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to `scatter`.
+
+        $display
+        """
+        learner, X = _learner(estimator, "transform", X=X)
+        after = learner.transform(X)
+        before = load(check_rows(X, "X", getattr(learner, "preprocessor", None))[0])
+        y = None if y is None else check_vector(y, len(before))
+        display = cls(_plane(before.read()), _plane(after), y, type(learner).__name__)
+        return display.plot(ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the two panels.
+
+        Parameters
+        ----------
+        ax : two matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to `scatter`.
+
+        $display
+        """
+        self.ax_ = np.ravel(_axes(ax, 2))
+        self.figure_ = self.ax_[0].figure
+        style: dict[str, Any] = {"s": 14, "linewidths": 0}
+        names, codes = np.unique([] if self.y is None else self.y, return_inverse=True)
+        if 0 < len(names) <= _MAX_LEGEND:
+            n = 10 if len(names) <= 10 else 20
+            style |= {"c": codes, "cmap": f"tab{n}", "vmin": -0.5, "vmax": n - 0.5}
+        elif len(names):
+            style["c"] = self.y if names.dtype.kind in "iuf" else codes
+        panels = {"Euclidean": self.before, f"After {self.name}": self.after}
+        for axes, (title, Z) in zip(self.ax_, panels.items(), strict=True):
+            points = axes.scatter(*Z.T, **style | kwargs)
+            axes.set(title=title, xticks=[], yticks=[])
+            axes.set_aspect("equal", adjustable="datalim")
+        if 0 < len(names) <= _MAX_LEGEND:
+            handles = points.legend_elements(num=None)[0]
+            axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
+        elif len(names):
+            self.figure_.colorbar(points, ax=axes)
+        return self
+
+
+@_documented
+class PairDistanceDisplay:
+    """Histograms of the distances of similar and of dissimilar pairs.
+
+    Parameters
+    ----------
+    distances : ndarray of shape (n_pairs,)
+        The distances; for a similarity, minus the scores.
+    similar : ndarray of bool of shape (n_pairs,)
+        Which pairs are similar.
+    threshold : float, optional
+        Where to draw the line between them.
+    """
+
+    def __init__(
+        self, distances: Array, similar: Array, threshold: float | None = None
+    ) -> None:
+        self.distances, self.similar, self.threshold = distances, similar, threshold
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, pairs: ArrayLike, y: ArrayLike, *, ax: Any = None, **kwargs: Any
+    ) -> Self:
+        """Draw the learner's distances, and its threshold if it has one.
+
+        Parameters
+        ----------
+        $estimator
+        $pairs
+        $pair_y
+        $ax
+
+        $display
+        """
+        learner, pairs = _learner(estimator, "pair_score", X=pairs)
+        distances = -np.asarray(learner.pair_score(pairs))
+        similar, _ = check_pair_labels(y, len(distances))
+        threshold = getattr(learner, "threshold_", None)
+        return cls(distances, similar, threshold).plot(ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the histograms.
+
+        Parameters
+        ----------
+        $ax
+
+        $display
+        """
+        self.ax_ = ax = _axes(ax)
+        self.figure_ = ax.figure
+        style = {"bins": np.histogram_bin_edges(self.distances, 40), "alpha": 0.6}
+        for label, chosen in (("similar", self.similar), ("dissimilar", ~self.similar)):
+            ax.hist(self.distances[chosen], **{"label": label} | style | kwargs)
+        if self.threshold is not None:
+            ax.axvline(self.threshold, color="k", linestyle="--", label="threshold")
+        name = "distance" if self.distances.min() >= 0 else "minus similarity"
+        ax.set(xlabel=name, ylabel="pairs")
+        ax.legend()
+        return self
+
+
+@_documented
+class MetricMatrixDisplay:
+    """The Mahalanobis or bilinear matrix as a heat map.
+
+    Parameters
+    ----------
+    matrix : ndarray of shape (n_features, n_features)
+        The matrix.
+    feature_names : array-like of str, optional
+        The labels of its rows and columns, shown for up to 40 features.
+    """
+
+    def __init__(self, matrix: Array, feature_names: Any = None) -> None:
+        self.matrix, self.feature_names = matrix, feature_names
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, feature_names: Any = None, ax: Any = None, **kwargs: Any
+    ) -> Self:
+        """Draw the learner's matrix.
+
+        Parameters
+        ----------
+        $estimator
+        feature_names : array-like of str, optional
+            By default, those that the learner saw in `fit`.
+        $ax
+
+        $display
+        """
+        getters = "get_mahalanobis_matrix", "get_bilinear_matrix"
+        learner, _ = _learner(estimator, *getters)
+        matrix = next(getattr(learner, n) for n in getters if hasattr(learner, n))()
+        n = matrix.shape[0]
+        if n > _MAX_MATRIX:
+            raise ValueError(f"{n} features are too many to plot; the limit is {_MAX_MATRIX}.")
+        if feature_names is None:
+            feature_names = getattr(learner, "feature_names_in_", None)
+        else:
+            check_vector(feature_names, n, "feature_names")
+        return cls(as_dense(matrix), feature_names).plot(ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the heat map.
+
+        Parameters
+        ----------
+        $ax
+
+        $display
+        """
+        self.ax_ = ax = _axes(ax)
+        self.figure_ = ax.figure
+        limit = np.abs(self.matrix).max()
+        style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
+        self.figure_.colorbar(ax.imshow(self.matrix, **style | kwargs), ax=ax)
+        if len(self.matrix) <= _MAX_TICKS:
+            ticks = np.arange(len(self.matrix))
+            names = ticks if self.feature_names is None else self.feature_names
+            ax.set_xticks(ticks, names, rotation=90, fontsize="small")
+            ax.set_yticks(ticks, names, fontsize="small")
+        return self
+
+
+@_documented
+class LossCurveDisplay:
+    """The objective of an iterative learner as its solver went on.
+
+    Parameters
+    ----------
+    loss_curve : ndarray
+        The recorded values.
+    name : str, optional
+        The label of the curve.
+    """
+
+    def __init__(self, loss_curve: Array, name: str | None = None) -> None:
+        self.loss_curve, self.name = loss_curve, name
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the learner's `loss_curve_`.
+
+        Parameters
+        ----------
+        $estimator
+        $ax
+
+        $display
+        """
+        learner, _ = _learner(estimator, "loss_curve_")
+        return cls(learner.loss_curve_, type(learner).__name__).plot(ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        $ax
+
+        $display
+        """
+        self.ax_ = ax = _axes(ax)
+        self.figure_ = ax.figure
+        steps = np.arange(1, len(self.loss_curve) + 1)
+        style = {"label": self.name, "marker": "."}
+        (line,) = ax.plot(steps, self.loss_curve, **style | kwargs)
+        ax.set(xlabel="iteration", ylabel="objective")
+        ax.locator_params(axis="x", integer=True)
+        if not line.get_label().startswith("_"):
+            ax.legend()
+        return self

@@ -1,0 +1,164 @@
+"""Put ordinary transformers in front of the learners of tuples."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from ._numerics.arrays import Array, as_dense
+from ._util import params
+from ._util.docs import documented
+from ._util.fitting import atomic
+from ._util.inputs import distinct_points, refuse_dask
+from ._util.preprocessor import PREPROCESSOR, SharesPreprocessor, fetch
+from ._util.values import as_array, is_frame
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = ["TupleTransformer"]
+
+
+@documented(
+    X="""
+X : array-like
+    Tuples of shape (n_tuples, size, n_features), or points of shape (n_samples,
+    n_features). With a preprocessor, also their indicators."""
+)
+class TupleTransformer(
+    SharesPreprocessor, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+):
+    """Fit a transformer on the distinct points of tuples, and apply it to each.
+
+    Plain points pass through as well, so a pipeline that was fitted on pairs can
+    then transform points.
+
+    Parameters
+    ----------
+    transformer : transformer
+        Any scikit-learn transformer. It is cloned.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points. A 2D input of two to four columns then counts
+        as tuples of indicators, unless it holds floats.
+
+    Attributes
+    ----------
+    transformer_ : transformer
+        The fitted clone.
+    $features_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.decomposition import PCA
+    >>> from metric_learn.preprocessing import TupleTransformer
+    >>> pairs = np.random.default_rng(0).normal(size=(10, 2, 5))
+    >>> TupleTransformer(PCA(3)).fit_transform(pairs).shape
+    (10, 2, 3)
+    """
+
+    _rules = {
+        "transformer": params.has_methods("fit", "transform"),
+        "preprocessor": PREPROCESSOR,
+    }
+
+    def __init__(self, transformer: Any, *, preprocessor: Any = None) -> None:
+        self.transformer = transformer
+        self.preprocessor = preprocessor
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.transformer)
+        tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = inner.input_tags.sparse
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        return tags
+
+    def _points(self, X: Any) -> tuple[Any, Array | None]:
+        """Return the points to transform, and for tuples their places in them."""
+        array = as_array(X, "X") if self.preprocessor is not None or not is_frame(X) else X
+        refuse_dask(array, "TupleTransformer")
+        if len(array.shape) == 3:
+            return distinct_points(array)
+        if self.preprocessor is not None:
+            if array.ndim == 1:
+                return fetch(self.preprocessor, array), None
+            if array.ndim == 2 and array.shape[1] in (2, 3, 4) and array.dtype.kind != "f":
+                indicators, places = distinct_points(array)
+                return fetch(self.preprocessor, indicators), places
+        return X, None
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Fit the transformer, counting a point once however many tuples hold it.
+
+        Parameters
+        ----------
+        $X
+        y : array-like, optional
+            Passed on with points, but not with tuples, whose labels are no point's.
+
+        $self
+        """
+        points, places = self._points(X)
+        self.transformer_ = clone(self.transformer).fit(points, y if places is None else None)
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(self.transformer_, name):
+                setattr(self, name, getattr(self.transformer_, name))
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Transform each point.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array-like
+            Formed tuples of shape (n_tuples, size, n_features_out), or what the
+            transformer returns for points.
+        """
+        check_is_fitted(self)
+        points, places = self._points(X)
+        transformed = self.transformer_.transform(points)
+        return transformed if places is None else np.asarray(as_dense(transformed))[places]
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Return the transformer's names for its output.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of the input features.
+
+        Returns
+        -------
+        ndarray of str
+            The names.
+        """
+        check_is_fitted(self)
+        return self.transformer_.get_feature_names_out(input_features)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the container of transformed points. Tuples are always arrays.
+
+        Parameters
+        ----------
+        transform : {'default', 'pandas', 'polars'}, optional
+            The container; None changes nothing.
+
+        Returns
+        -------
+        self : object
+            This transformer.
+        """
+        self.transformer = clone(self.transformer).set_output(transform=transform)
+        if hasattr(self, "transformer_"):
+            self.transformer_.set_output(transform=transform)
+        return self

@@ -1,0 +1,127 @@
+"""Every exported learner, and one way to feed each from labelled points.
+
+Nothing here lists the learners, so a new one is tested as soon as it is exported.
+"""
+
+import inspect
+
+import numpy as np
+import pytest
+from sklearn.neighbors import KNeighborsClassifier
+
+import metric_learn
+from metric_learn.base_metric import BaseMetricLearner
+
+LEARNERS = [
+    member
+    for member in (getattr(metric_learn, name) for name in metric_learn.__all__)
+    if inspect.isclass(member) and issubclass(member, BaseMetricLearner)
+]
+
+
+def size_of(learner):
+    """Return the size of the tuples that `fit` takes, or None for points."""
+    return getattr(learner, "_tuple_size", None)
+
+
+def takes(cls, name):
+    return name in inspect.signature(cls).parameters
+
+
+def offers(cls, method):
+    return hasattr(cls(), method)
+
+
+def target_name(cls):
+    return list(inspect.signature(cls.fit).parameters)[2]
+
+
+def takes_classes(cls):
+    return not size_of(cls) and target_name(cls) == "y" and cls.__name__ not in ("MLKR", "Covariance")
+
+
+def each(condition=lambda cls: True):
+    """Parametrise a test over the learners that meet `condition`."""
+    chosen = [cls for cls in LEARNERS if condition(cls)]
+    assert chosen
+    return pytest.mark.parametrize("cls", chosen, ids=lambda cls: cls.__name__)
+
+
+def make(cls, **params):
+    """Return a seeded learner. SCML takes all of its steps, so it is given fewer."""
+    if takes(cls, "random_state"):
+        params.setdefault("random_state", 0)
+    if takes(cls, "output_iter"):
+        params = {"max_iter": 500, "output_iter": 100} | params
+    if takes(cls, "n_triplets"):
+        params.setdefault("n_triplets", 300)
+    return cls(**params)
+
+
+def blobs(n=60, d=4, n_classes=3, seed=0, spread=2.0):
+    """Return classes that differ in the first two columns only."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % n_classes
+    X = rng.normal(size=(n, d))
+    angles = 2 * np.pi * y / n_classes
+    X[:, :2] += spread * np.c_[np.cos(angles), np.sin(angles)][:, :d]
+    return X, y
+
+
+def index_tuples(y, size, n=120, seed=0):
+    """Return tuples of indices that agree with `y`, and their labels for `fit`."""
+    rng, y = np.random.default_rng(seed), np.asarray(y)
+    first, second = rng.integers(len(y), size=(2, 50 * n))
+    same = y[first] == y[second]
+    near = np.c_[first, second][same & (first != second)][:n]
+    far = np.c_[first, second][~same][:n]
+    if size == 2:
+        return np.stack([near, far], axis=1).reshape(-1, 2)[:n], (np.tile([1, -1], n)[:n],)
+    if size == 3:
+        return np.c_[near, [rng.choice(np.flatnonzero(y != y[a])) for a in near[:, 0]]], ()
+    return np.c_[near, far], ()
+
+
+def indicators(cls, y):
+    """Return the arguments of `fit`, with indices in place of the points."""
+    if size_of(cls):
+        tuples, labels = index_tuples(y, size_of(cls))
+        return (tuples, *labels)
+    return np.arange(len(y)), y
+
+
+def arguments(cls, X, y):
+    """Return the arguments of `fit`, with formed points."""
+    if not size_of(cls):
+        return X, y
+    index, *labels = indicators(cls, y)
+    return (np.asarray(X)[index], *labels)
+
+
+def fit(cls, X, y, **params):
+    return make(cls, **params).fit(*arguments(cls, X, y))
+
+
+def scores(model, X):
+    """Return the scores of some pairs, which stand for the whole model."""
+    X = np.asarray(X, dtype=float)
+    return model.pair_score(np.stack([X[:-1], X[1:]], axis=1))
+
+
+def assert_close(actual, expected, rtol=1e-6):
+    """Compare relative to the largest entry, which suits values near zero."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=rtol * np.abs(expected).max())
+
+
+def neighbor_accuracy(model, X, y):
+    """Return how often a point's best-scoring other point is of its class."""
+    table = model.pairwise_score(X)
+    np.fill_diagonal(table, -np.inf)
+    return np.mean(y[table.argmax(axis=1)] == y)
+
+
+def held_out_accuracy(model, X, y, X_test, y_test):
+    knn = KNeighborsClassifier(3).fit(model.transform(X), y)
+    return knn.score(model.transform(X_test), y_test)

@@ -1,0 +1,113 @@
+"""Dask arrays, on the local scheduler and on worker processes."""
+
+import os
+import signal
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from learners import (
+    arguments,
+    assert_close,
+    blobs,
+    each,
+    fit,
+    indicators,
+    make,
+    neighbor_accuracy,
+    scores,
+    takes,
+)
+from test_large_data import X_test, noisy, y_test
+
+from metric_learn import ITML, LMNN, NCA, RCA, Covariance
+
+X, y = blobs(90)
+
+
+def chunked(array, rows=25):
+    return da.from_array(array, chunks=(rows,) + (1,) * (array.ndim - 1))
+
+
+def refuse_to_compute(*args, **kwargs):
+    raise AssertionError("something was computed")
+
+
+@each(lambda cls: cls._runs_on_dask and not takes(cls, "alpha"))
+def test_dask_gives_the_in_memory_result(cls):
+    expected = fit(cls, X, y)
+    formed = make(cls).fit(*map(chunked, arguments(cls, X, y)))
+    indexed = make(cls, preprocessor=chunked(X)).fit(*indicators(cls, y))
+    for model in (formed, indexed):
+        assert_close(scores(model, X), scores(expected, X))
+        assert getattr(model, "threshold_", 0) == pytest.approx(getattr(expected, "threshold_", 0))
+
+
+@each(lambda cls: takes(cls, "alpha"))
+def test_rows_sorted_by_class_do_not_spoil_the_blocks(cls):
+    X, y = noisy(600)
+    order = np.argsort(y)
+    model = make(cls, batch_size=128).fit(da.from_array(X[order], (200, 6)), y[order])
+    assert neighbor_accuracy(model, X_test, y_test) > 0.93
+
+
+@each(lambda cls: not cls._runs_on_dask)
+def test_the_other_learners_say_that_they_cannot(cls):
+    data, *labels = arguments(cls, X, y)
+    with dask.config.set(scheduler=refuse_to_compute), pytest.raises(TypeError, match="cannot run on a Dask"):
+        make(cls).fit(chunked(data), *labels)
+
+
+@each()
+def test_results_stay_lazy(cls):
+    model, pairs = fit(cls, X, y), np.stack([X[:-1], X[1:]], axis=1)
+    for method, data in [("pair_score", pairs), ("pair_distance", pairs), ("transform", X)]:
+        if hasattr(model, method):
+            with dask.config.set(scheduler=refuse_to_compute):
+                lazy = getattr(model, method)(chunked(data))
+            assert isinstance(lazy, da.Array)
+            assert_close(lazy.compute(), getattr(model, method)(data))
+
+
+def test_chunks_of_unknown_or_zero_length():
+    lazy = chunked(X)
+    filtered = lazy[chunked(np.arange(90) >= 30)]
+    assert_close(Covariance().fit(filtered).components_, Covariance().fit(X[30:]).components_)
+    assert np.isnan(filtered.shape[0])
+
+
+def test_bad_requests_are_named():
+    with pytest.raises(ValueError, match="NaN"):
+        Covariance().fit(chunked(np.r_[X, X[:1] * np.nan]))
+    with pytest.raises(ValueError, match="solver='sgd' cannot"):
+        NCA(solver="sgd").fit(chunked(X), y)
+    with pytest.raises(TypeError, match="cannot run on a Dask"):
+        NCA().partial_fit(chunked(X), y)
+    with pytest.raises(TypeError, match="cannot run on a Dask"):
+        Covariance().fit(X).search(X, chunked(X))
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_on_worker_processes_even_if_one_dies(monkeypatch):
+    from metric_learn._solvers.lbfgs import Descent
+
+    pairs, signs = arguments(ITML, X, y)
+    expected, step, steps = ITML().fit(pairs, signs), Descent.step, []
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        assert_close(RCA().fit(chunked(X), y).components_, RCA().fit(X, y).components_)
+        assert neighbor_accuracy(make(LMNN).fit(chunked(X, 45), y), X, y) > 0.8
+
+        def step_or_kill(self):
+            steps.append(None)
+            if len(steps) == 3:
+                holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+                os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
+            return step(self)
+
+        monkeypatch.setattr(Descent, "step", step_or_kill)
+        model = ITML().fit(chunked(pairs), chunked(signs))
+    assert len(steps) > 3
+    assert_close(model.components_, expected.components_)

@@ -1,0 +1,117 @@
+"""Each kind of metric learns what it was made for."""
+
+import numpy as np
+import pytest
+from learners import assert_close, blobs, held_out_accuracy, index_tuples, make
+from scipy import sparse
+from sklearn.datasets import make_circles, make_multilabel_classification
+from sklearn.kernel_approximation import Nystroem
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
+
+from metric_learn import (
+    GBLMNN,
+    HDSL_Supervised,
+    KISSME,
+    LMNN,
+    NCA,
+    SCML,
+    LMkNN,
+    MultiMetricLMNN,
+    SchultzJoachims_Supervised,
+)
+from metric_learn._numerics.trees import flatten_tree, predict_tree
+from metric_learn.metrics import retrieval_scores
+
+
+def rings(seed, n=300):
+    return make_circles(n, noise=0.08, factor=0.5, random_state=seed)
+
+
+def test_a_kernel_map_lets_lmnn_separate_rings():
+    linear = LMNN().fit(*rings(0))
+    kernel = make_pipeline(Nystroem(gamma=1, n_components=30, random_state=0), LMNN(n_components=1))
+    assert retrieval_scores(linear, *rings(1))["map_at_r"] < 0.6
+    assert retrieval_scores(kernel.fit(*rings(0)), *rings(1))["map_at_r"] > 0.9
+
+
+def test_gblmnn_does_what_one_linear_dimension_cannot():
+    linear, boosted = (make(cls, n_components=1).fit(*rings(0, 600)) for cls in (LMNN, GBLMNN))
+    assert boosted.n_trees_ > 0
+    assert np.all(np.diff(boosted.loss_curve_) < 0)
+    assert held_out_accuracy(linear, *rings(0, 600), *rings(1)) < 0.8
+    assert held_out_accuracy(boosted, *rings(0, 600), *rings(1)) > 0.9
+
+
+def test_flattened_trees_predict_as_scikit_learns_do():
+    X = blobs(200)[0].astype(np.float32)
+    tree = DecisionTreeRegressor(max_depth=9).fit(X[:60], np.sin(X[:60]))
+    assert_close(predict_tree(flatten_tree(tree.tree_, 0.5), X), 0.5 * tree.predict(X))
+
+
+def test_a_metric_for_each_class_suits_classes_of_different_shapes():
+    def sticks(seed):
+        rng, y = np.random.default_rng(seed), np.arange(400) % 4
+        return rng.normal(size=(400, 8)) * np.where(np.arange(8) // 2 == y[:, None], 0.05, 1), y
+
+    (X, y), (X_test, y_test) = sticks(0), sticks(1)
+    model = make(MultiMetricLMNN).fit(X, y)
+    assert model.score(X_test, y_test) > held_out_accuracy(LMNN().fit(X, y), X, y, X_test, y_test) + 0.1
+    table = np.array([np.linalg.norm((X_test - x) @ model.components_[c].T, axis=1) for x, c in zip(X, y, strict=True)]).T
+    distances, indices = model.kneighbors(X_test, 5)
+    assert np.array_equal(indices, np.argsort(table)[:, :5])
+    assert_close(distances, np.sort(table)[:, :5])
+    first, second, third = y[indices[:, :3]].T
+    assert np.array_equal(model.predict(X_test), np.where(second == third, second, first))
+
+
+def test_lmknn_helps_multi_label_neighbours():
+    X, Y = make_multilabel_classification(600, n_classes=4, random_state=0)
+    X = np.c_[X, np.random.default_rng(0).normal(0, 5, (600, 10))]
+
+    def accuracy(step):
+        pipeline = make_pipeline(step, KNeighborsClassifier(10)).fit(X[:400], Y[:400])
+        return pipeline.score(X[400:], Y[400:])
+
+    assert accuracy(LMkNN()) > accuracy(FunctionTransformer()) + 0.1
+    assert_close(LMkNN().fit(X, sparse.csr_array(Y)).components_, LMkNN().fit(X, Y).components_)
+
+
+@pytest.mark.parametrize("cls", [HDSL_Supervised, SchultzJoachims_Supervised])
+def test_a_million_sparse_features(cls):
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    columns = np.c_[y, rng.integers(2, 1_000_000, (200, 20))]
+    X = sparse.csr_array((np.ones(4200), columns.ravel(), np.arange(201) * 21), (200, 1_000_000))
+    model = make(cls).fit(X, y)
+    assert sparse.issparse(model.components_)
+    assert set(np.argsort((model.components_**2).sum(axis=0))[-2:]) == {0, 1}
+    assert retrieval_scores(model, X, y)["precision_at_1"] == 1
+
+
+@pytest.mark.parametrize("cls", [NCA, LMNN])
+def test_alpha_pulls_toward_the_start(cls):
+    X, y = blobs()
+    M = cls(init=np.eye(4), alpha=1e6).fit(X, y).get_mahalanobis_matrix()
+    assert_close(M / M[0, 0], np.eye(4), 1e-2)
+
+
+@pytest.mark.parametrize("cls", [NCA, LMNN])
+def test_the_default_shrinkage_protects_small_wide_data(cls):
+    accuracy = {0: [], "auto": []}
+    for seed in range(4):
+        train, test = blobs(100, 60, seed=seed), blobs(300, 60, seed=100 + seed)
+        for alpha, found in accuracy.items():
+            found.append(held_out_accuracy(cls(alpha=alpha).fit(*train), *train, *test))
+    assert np.mean(accuracy["auto"]) > np.mean(accuracy[0])
+
+
+def test_an_empty_metric_is_an_error():
+    X, y = blobs()
+    with pytest.raises(ValueError, match="no finite, non-zero metric"):
+        KISSME().fit([[[0], [2]], [[0], [1]]], [1, -1])
+    with pytest.raises(ValueError, match="Lower beta"):
+        make(SCML).fit(1e-6 * X[index_tuples(y, 3)[0]])
+    with pytest.raises(ValueError, match="row of zeros"):
+        make(SCML, basis=np.zeros((1, 4))).fit(X[index_tuples(y, 3)[0]])
