@@ -34,7 +34,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._numerics.arrays import Array, as_dense, as_float, squared_norms
-from ._numerics.geometry import Geometry, InnerProduct, LinearDistance
+from ._numerics.geometry import Distance, Geometry, InnerProduct, LinearDistance
 from ._numerics.moments import column_spread
 from ._numerics.rows import Rows
 from ._numerics.search import all_scores, nearest
@@ -200,7 +200,7 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
         return self._pair_scores(self._input(pairs, 2))
 
     def score_pairs(self, pairs: ArrayLike) -> Array:
-        """Return `pair_distance` if the learner has a distance, else `pair_score`.
+        """Return the distance within each pair, or the similarity if there is none.
 
         Parameters
         ----------
@@ -211,7 +211,8 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
         ndarray of shape (n_pairs,)
             The distance or the similarity.
         """
-        return getattr(self, "pair_distance", self.pair_score)(pairs)
+        scores = self.pair_score(pairs)
+        return -scores if isinstance(self._geometry(), Distance) else scores
 
     def pairwise_score(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
         """Score every point of `X` against every point of `Y`.
@@ -374,8 +375,16 @@ class MahalanobisMixin(MetricTransformer):
 
     def _fit_input(self, X: Any, size: int | None = None) -> Rows:
         rows = super()._fit_input(X, size)
-        self._spread_ = column_spread(rows, getattr(self, "_spread_", None))
+        self._measure_spread(rows)
         return rows
+
+    def _measure_spread(self, rows: Rows) -> None:
+        self._spread_ = column_spread(rows, getattr(self, "_spread_", None))
+        if self._spread_[0] >= len(rows) and not self._spread_[2].any():
+            raise ValueError(
+                f"The points of the {len(rows)} sample(s) are all identical, so there is "
+                "no distance to learn."
+            )
 
     def get_mahalanobis_matrix(self) -> Array:
         """Return the matrix M of the squared distance ``(x - y) @ M @ (x - y)``.

@@ -8,21 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from ._families.refinement import RefiningLearner, Split
-from ._numerics.arrays import Array, Matrix, as_dense, single_if_safe, tiles
-from ._numerics.classes import distance_factors
+from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_dense, single_if_safe, slices
+from ._numerics.blocks import total
 from ._numerics.geometry import Distance, Euclidean
 from ._numerics.linalg import inverse_spread
 from ._numerics.moments import centre
-from ._numerics.margins import find_impostors, hinges
+from ._numerics.margins import hinges, impostor_search, target_differences, target_neighbors
 from ._numerics.threads import parallel_map
 from ._numerics.trees import flatten_tree, predict_tree
 from ._solvers import Report, Result
@@ -32,7 +30,7 @@ from ._util.docs import documented
 from ._util.fitting import atomic
 from ._util.labels import check_classes
 from .base_metric import MetricTransformer
-from .lmnn import LMNN, target_neighbors
+from .lmnn import LMNN
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -42,25 +40,27 @@ _PATIENCE = 50
 
 def embedding_loss(labels: Array, targets: Array, mu: float, Z: Array) -> tuple[float, Array]:
     """Return LMNN's loss of points sorted by class, and its gradient by each point."""
-    exists = targets.T >= 0
-    pulls = (Z - Z[targets.T]) * exists[..., None]
+    n, (exists, pulls) = len(Z), target_differences(Z, targets)
     pulled = np.einsum("kij,kij->ki", pulls, pulls)
     reach = np.where(exists, pulled + 1, -1)
-    search = partial(find_impostors, *distance_factors(Z), labels)
+    search, counts = impostor_search(Z, labels, reach.max(axis=0)), np.empty_like(reach)
+    extended = np.column_stack([Z, np.ones(n, Z.dtype)])
 
-    def push(rows: slice) -> tuple:
-        pairs, distances = search(reach[:, rows].max(axis=0), rows)
-        loss, counts, weights = hinges(reach[:, rows], pairs.anchors, distances)
-        return loss, counts, pairs.matrix(weights, len(Z))
+    def push(rows: slice) -> tuple[float, Array]:
+        """Return the hinge loss, and each point's weighted sum of its partners."""
+        pairs, distances = search(rows)
+        loss, counts[:, rows], weights = hinges(reach[:, rows], pairs.anchors, distances)
+        W = pairs.matrix(weights, n)
+        partners = W.T @ extended[rows]
+        partners[rows] += W @ extended
+        return loss, partners
 
-    losses, counts, matrices = zip(*parallel_map(push, tiles(len(Z), len(Z))), strict=True)
-    # Each pair's weight in the loss: positive for targets, negative for impostors.
-    pairs = np.broadcast_to(np.arange(len(Z)), exists.shape)[exists], targets.T[exists]
-    W = sparse.csr_array(((mu + (1 - mu) * np.hstack(counts))[exists], pairs), (len(Z),) * 2)
-    W = W - (1 - mu) * sparse.vstack(matrices, format="csr")
-    degrees = W.sum(axis=0) + W.sum(axis=1)
-    loss = mu * pulled.sum(dtype=float) + (1 - mu) * sum(losses)
-    return loss, 2 * (degrees[:, None] * Z - W @ Z - W.T @ Z)
+    hinge, partners = total(parallel_map(push, slices(n, max(32, 8 * TILE_SIZE // n))))
+    gradient = (1 - mu) * (partners[:, :-1] - partners[:, -1:] * Z)
+    pulls *= (mu + (1 - mu) * counts)[..., None]
+    gradient -= pulls.sum(axis=0)
+    np.add.at(gradient, targets.T[exists], pulls[exists])
+    return mu * pulled.sum(dtype=float) + (1 - mu) * hinge, 2 * gradient
 
 
 @dataclass(eq=False)

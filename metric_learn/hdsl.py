@@ -108,15 +108,16 @@ def _compact(rows: Rows) -> tuple[Matrix, Array, Array]:
     points.eliminate_zeros()
     features, columns = np.unique(points.indices, return_inverse=True)
     shape = points.shape[0], len(features)
-    return sparse.csr_array((points.data, columns, points.indptr), shape), index, features
+    points = sparse.csr_array((points.data, columns, points.indptr), shape)
+    # Held-out points must be new ones, so copies are merged, by two projections.
+    keys = points @ np.random.default_rng(0).random((len(features), 2)) @ [1, 1j]
+    _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
+    return points[first], merged[index], features
 
 
 def _hold_out(triplets: SparseTriplets, rng: Generator) -> tuple[Array, Array]:
     """Choose triplets to train on, and others whose first point is in none of them."""
-    # A point is known by its value, so that its copies fall on the same side.
-    keys = triplets.points @ rng.random(triplets.points.shape[1])
-    _, identity = np.unique(keys, return_inverse=True)
-    held = (rng.random(identity.max() + 1) < _HELD_OUT_SHARE)[identity[triplets.index]]
+    held = (rng.random(triplets.points.shape[0]) < _HELD_OUT_SHARE)[triplets.index]
     return np.flatnonzero(~held.any(axis=1)), np.flatnonzero(held[:, 0])
 
 
@@ -158,7 +159,7 @@ class _BaseHDSL(IterativeLearner, _EmbeddingMixin, BilinearMixin):
 
     def _fit_tuples(self, triplets: Tuples) -> None:
         points, index, features = _compact(triplets.rows)
-        if not (points[index[:, 1]] != points[index[:, 2]]).nnz:
+        if np.array_equal(index[:, 1], index[:, 2]):
             raise ValueError("In every triplet, b and c are identical.")
         problem = SparseTriplets(points, index, triplets.weights)
         scale, shares = self._solve(self._search, problem, params.check_rng(self.random_state))

@@ -160,6 +160,9 @@ class LMkNN(IterativeLearner, SupervisedLearner, MahalanobisMixin):
             start = psd_root(self.label_metric_) + 1e-3 * start
         objective = LMkNNObjective(predictions, Y, neighbors, self.C)
         A = self._solve(lbfgs, objective, start, tol=TAIL**2 * self.tol)
+        if (Y[neighbors] == Y[:, None]).all():
+            # No margin is at stake, so Q would vanish: weigh the labels equally.
+            A = np.eye(len(A))
         self.label_metric_: Array = A.T @ A
         _, singular, axes = np.linalg.svd(A)
         self.components_ = (axes.T * singular) @ axes @ coefficients

@@ -6,34 +6,35 @@ target neighbours j (the nearest of its class) and all points l of other classes
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ._families.neighborhood import LossMaker, NeighborhoodLearner, working_points
-from ._numerics.arrays import Array, Objective, squared_norms, tiles
+from ._families.neighborhood import NeighborhoodLearner, working_points
+from ._numerics.arrays import Array, Objective, as_float, squared_norms, tiles
 from ._numerics.blocks import penalised, total
-from ._numerics.classes import class_neighbors, distance_factors
-from ._numerics.margins import Impostors, find_impostors, hinges
-from ._numerics.moments import centre
+from ._numerics.margins import (
+    Impostors,
+    hinges,
+    impostor_search,
+    in_blocks,
+    target_differences,
+    target_neighbors,
+)
 from ._numerics.rows import Rows
 from ._numerics.starts import Frame
 from ._numerics.threads import parallel_map
 from ._solvers.working_set import working_set_lbfgs
 from ._util import params
 from ._util.docs import documented
+from ._util.labels import sorted_classes
 
+#: The working set holds the pairs within this multiple of a point's squared reach.
 _SLACK = 1.3
+#: Its size limit (64 MB). Beyond that, every evaluation searches all pairs.
 _MAX_PAIRS = 4_000_000
-_BLOCK_PAIRS = 30_000
-
-
-def target_neighbors(X: Array, labels: Array, k: int) -> Array:
-    """Return each point's `k` nearest of its class, padded with -1."""
-    k = max(1, min(k, np.bincount(labels).max() - 1))
-    return class_neighbors(centre(X)[1], labels, k, same=True, tie_margin=1e-5)
 
 
 class LMNNLoss:
@@ -41,77 +42,59 @@ class LMNNLoss:
 
     def __init__(self, X: Array, labels: Array, targets: Array, mu: float) -> None:
         self.X, self.labels, self.mu = X, labels, mu
-        self._exists = targets.T >= 0
-        self._pulls = (X[targets.T] - X) * self._exists[..., None]
+        self._exists, pulls = target_differences(X, targets)
+        self._pulls = pulls.reshape(-1, X.shape[1])
+        self._pull_scatter = as_float(self._pulls).T @ self._pulls
+        self._tiles = tiles(len(X), len(X))
 
-    def _embed(self, L: Array) -> tuple[Array, Array, Array]:
-        """Return the embedding, and the distance and the reach of each target."""
+    def _embed(self, L: Array) -> tuple[Array, Array]:
+        """Return the embedding, and how far each target's margin reaches."""
         L = L.T.astype(self.X.dtype)
-        pulled = squared_norms(self._pulls.reshape(-1, len(L)) @ L)
-        pulled = pulled.reshape(self._exists.shape)
-        return self.X @ L, pulled, np.where(self._exists, pulled + 1, -1)
+        pulled = squared_norms(self._pulls @ L).reshape(self._exists.shape)
+        return self.X @ L, np.where(self._exists, pulled + 1, -1)
 
-    def _push(self, reach: Array, pairs: Impostors, distances: Array) -> tuple:
-        """Return the hinge loss of some pairs, and the parts of its gradient."""
-        X = self.X
-        loss, per_target, per_pair = hinges(reach[:, pairs.rows], pairs.anchors, distances)
-        crossed = X[pairs.rows].T @ (pairs.matrix(per_pair, len(X)) @ X)
-        degrees = np.bincount(pairs.others, per_pair, len(X))
-        return per_target, (loss, degrees, crossed)
+    def _sum(
+        self, L: Array, reach: Array, measure: Callable, blocks: Sequence
+    ) -> tuple[float, Array]:
+        """Sum over blocks, which `measure` turns into pairs and their distances."""
+        X, V, mu, counts = self.X, self._pulls, self.mu, np.empty_like(reach)
 
-    def _combine(self, L: Array, pulled: Array, pushes: Any) -> tuple[float, Array]:
-        counts, parts = zip(*pushes, strict=True)
-        loss, degrees, crossed = total(parts)
-        counts = np.hstack(counts)
-        X, mu = self.X, self.mu
-        V = self._pulls.reshape(-1, X.shape[1])
-        pull = (V.T * (mu + (1 - mu) * counts.ravel())) @ V
+        def push(block: Any) -> tuple[float, Array, Array]:
+            pairs, distances = measure(block)
+            rows = pairs.rows
+            loss, counts[:, rows], weights = hinges(reach[:, rows], pairs.anchors, distances)
+            crossed = X[rows].T @ (pairs.matrix(weights, len(X)) @ X)
+            return loss, np.bincount(pairs.others, weights, len(X)), crossed
+
+        # Σ w (x_i - x_l)(x_i - x_l)ᵀ is Xᵀ (degrees - W - Wᵀ) X: no differences needed.
+        hinge, degrees, crossed = total(parallel_map(push, blocks))
         degrees = (degrees + counts.sum(axis=0)).astype(X.dtype)
-        push = (X.T * degrees) @ X - crossed - crossed.T
-        value = mu * pulled.sum(dtype=float) + (1 - mu) * loss
-        return value, 2 * L @ (pull - (1 - mu) * push)
+        pushed = (X.T * degrees) @ X - crossed - crossed.T
+        pulled = (V.T * (mu + (1 - mu) * counts.ravel())) @ V
+        loss = mu * np.vdot(L @ self._pull_scatter, L) + (1 - mu) * hinge
+        return loss, 2 * L @ (pulled - (1 - mu) * pushed)
 
     def __call__(self, L: Array) -> tuple[float, Array]:
         """Return the loss and its gradient, searching all points for impostors."""
-        Z, pulled, reach = self._embed(L)
-        search = partial(find_impostors, *distance_factors(Z), self.labels)
-        farthest = reach.max(axis=0)
+        Z, reach = self._embed(L)
+        search = impostor_search(Z, self.labels, reach.max(axis=0))
+        return self._sum(L, reach, search, self._tiles)
 
-        def push(rows: slice) -> tuple:
-            return self._push(reach, *search(farthest[rows], rows))
-
-        return self._combine(L, pulled, parallel_map(push, tiles(len(Z), len(Z))))
-
-    def _on(self, working_set: list[Impostors], L: Array) -> tuple[float, Array]:
-        Z, pulled, reach = self._embed(L)
-
-        def push(pairs: Impostors) -> tuple:
-            return self._push(reach, pairs, pairs.distances(Z))
-
-        return self._combine(L, pulled, parallel_map(push, working_set))
+    def _among(self, working_set: list[Impostors], L: Array) -> tuple[float, Array]:
+        Z, reach = self._embed(L)
+        return self._sum(L, reach, lambda pairs: (pairs, pairs.distances(Z)), working_set)
 
     def near(self, L: Array) -> Objective:
         """Return a cheaper lower bound, exact around L: it keeps the close pairs."""
-        Z, _, reach = self._embed(L)
-        search = partial(find_impostors, *distance_factors(Z), self.labels)
-        farthest = _SLACK * reach.max(axis=0)
-        n = len(Z)
-        budget = min(_MAX_PAIRS, n * n // 50)
-        blocks, group, size, used = [], [], 0, 0
-        for pairs in parallel_map(lambda rows: search(farthest[rows], rows)[0], tiles(n, n)):
-            used += len(pairs)
-            if used > budget:
-                continue
-            group.append(pairs)
-            size += len(pairs)
-            if size > _BLOCK_PAIRS or pairs.rows.stop == n:
-                start = group[0].rows.start
-                blocks.append(Impostors(slice(start, pairs.rows.stop),
-                    np.concatenate([p.anchors + (p.rows.start - start) for p in group]),
-                    np.concatenate([p.others for p in group])))
-                group, size = [], 0
-        self.log = getattr(self, "log", []) + [used]
-        return self if used > budget else partial(self._on, blocks)
+        Z, reach = self._embed(L)
+        search = impostor_search(Z, self.labels, _SLACK * reach.max(axis=0))
+        room, working_set = _MAX_PAIRS, []
+        found = parallel_map(lambda rows: search(rows)[0], self._tiles)
+        for pairs in in_blocks(found, len(Z)):
+            working_set.append(pairs)
+            if (room := room - len(pairs.others)) < 0:
+                return self
+        return partial(self._among, working_set)
 
 
 def _make_loss(
@@ -181,7 +164,8 @@ class LMNN(NeighborhoodLearner):
     }
     _auto_alpha = 10.0
     _free_scale = True
-    _sharpness = 1.0
+    #: The map under which the targets are chosen, during a later pass.
+    _guide: Array | None = None
 
     def __init__(
         self,
@@ -224,33 +208,35 @@ class LMNN(NeighborhoodLearner):
 
     def _check_target(self, y: Any, n: int) -> Array:
         codes = super()._check_target(y, n)
-        first = np.unique(codes, return_index=True)[1]
-        self.labels_ = np.argsort(np.argsort(np.asarray(y).ravel()[first].astype(str) if np.asarray(y).dtype == object else np.asarray(y).ravel()[first]))[codes]
+        self.labels_ = sorted_classes(y, n)[1]
         return codes
 
     def _loss_maker(self) -> Callable[[Frame, Array, Array], LMNNLoss]:
-        metric = getattr(self, "_target_metric", None)
-        return partial(_make_loss, self.n_neighbors, self.regularization, metric)
+        return partial(_make_loss, self.n_neighbors, self.regularization, self._guide)
 
     def _tolerance(self) -> float:
         return self.convergence_tol
 
     def _fit_sorted(self, frame: Frame, X: Array, y: Array) -> Array:
         loss, penalty = self._loss_maker()(frame, X, y), self._penalty(frame)
-        self._dbg = loss
         return self._solve(
             working_set_lbfgs,
+            penalised(loss, penalty),
             lambda A: penalised(loss.near(A), penalty),
             self._start(frame),
             tol=self.convergence_tol,
+            floor=len(X) / 100,
+            # With few points each kink matters, and progress comes in spurts.
+            window=min(max(5, 3000 // len(X)), 20),
         )
 
     def _fit_points(self, points: Rows, y: Array) -> None:
-        curves = []
+        curves, converged = [], True
         for _ in range(self.n_passes):
             super()._fit_points(points, y)
             curves.append(self.loss_curve_)
-            self._target_metric = self.components_
-        del self._target_metric
+            converged &= self.converged_
+            self._guide = self.components_
+        del self._guide
         self.loss_curve_ = np.concatenate(curves)
-        self.n_iter_ = len(self.loss_curve_)
+        self.n_iter_, self.converged_ = len(self.loss_curve_), converged

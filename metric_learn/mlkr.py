@@ -54,7 +54,7 @@ class MLKR(NeighborhoodLearner):
         is scaled to the data; an (n_components, n_features) array is used as is.
     tol : float, default=None
         Stop once five iterations lower the objective by less than this share of it.
-        None means 0.01.
+        None means 0.05.
     $max_iter
     $common
     $alpha
@@ -80,8 +80,7 @@ class MLKR(NeighborhoodLearner):
         "tol": params.NON_NEGATIVE | params.NONE,
     }
     _has_classes = False
-    _auto_alpha = 0.1
-    _sharpness = 2.0
+    _auto_alpha = 0.2
 
     def __init__(
         self,
@@ -120,4 +119,4 @@ class MLKR(NeighborhoodLearner):
         return _make_loss
 
     def _tolerance(self) -> float:
-        return 0.01 if self.tol is None else self.tol
+        return 0.05 if self.tol is None else self.tol

@@ -18,7 +18,7 @@ from ._families.voting import NeighborsMixin
 from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_dense, scatter, single_if_safe, slices, squared_norms
 from ._numerics.classes import distance_factors
 from ._numerics.geometry import Distance, Geometry
-from ._numerics.margins import Impostors, hinges
+from ._numerics.margins import Impostors, hinges, target_differences, target_neighbors
 from ._numerics.moments import centre
 from ._numerics.rows import Rows
 from ._numerics.search import majority, nearest
@@ -29,8 +29,8 @@ from ._solvers.lbfgs import iterates
 from ._util import params
 from ._util.docs import documented
 from ._util.fitting import atomic
-from ._util.labels import check_class_codes, sorted_classes
-from .lmnn import LMNN, target_neighbors
+from ._util.labels import check_class_codes, classifier_target
+from .lmnn import LMNN
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -48,8 +48,7 @@ class MultiMetricLoss:
     ) -> None:
         self.X, self.labels, self.mu = X, labels, mu
         self._members = [np.flatnonzero(owners == m) for m in range(owners.max() + 1)]
-        self._exists = targets.T >= 0
-        self._pulls = (X[targets.T] - X) * self._exists[..., None]
+        self._exists, self._pulls = target_differences(X, targets)
 
     def _push(self, L: Array, members: Array, reach: Array) -> tuple[float, Array, Array]:
         """Return the hinge loss due to the impostors that one matrix measures."""
@@ -231,7 +230,7 @@ class MultiMetricLMNN(NeighborsMixin, RefiningLearner):
         $self
         """
         data = self._fit_input(X).read()
-        self.classes_, codes = sorted_classes(y, len(data))
+        self.classes_, codes = classifier_target(y, len(data))
         L = LMNN(**self._lmnn_params()).fit(data, check_class_codes(codes)).components_
         large = np.bincount(codes) >= _MIN_CLASS_SIZE
         self.metric_index_ = np.where(large, np.cumsum(large) - 1, large.sum())

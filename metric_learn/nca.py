@@ -57,7 +57,7 @@ class NCA(NeighborhoodLearner):
         The most iterations that the solver may take.
     tol : float, default=None
         Stop once five iterations lower the objective by less than this share of it.
-        None means 0.01.
+        None means 0.05.
     $common
     $alpha
     $solver
@@ -78,8 +78,7 @@ class NCA(NeighborhoodLearner):
     """
 
     _rules = {"tol": params.NON_NEGATIVE | params.NONE}
-    _auto_alpha = 0.1
-    _sharpness = 2.0
+    _auto_alpha = 0.2
 
     def __init__(
         self,
@@ -112,4 +111,4 @@ class NCA(NeighborhoodLearner):
         return _make_loss
 
     def _tolerance(self) -> float:
-        return 0.01 if self.tol is None else self.tol
+        return 0.05 if self.tol is None else self.tol

@@ -17,7 +17,7 @@ from ._numerics.search import majority, vote
 from ._util import params
 from ._util.docs import documented
 from ._util.fitting import atomic
-from ._util.labels import sorted_classes
+from ._util.labels import classifier_target
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -87,7 +87,7 @@ class MetricKNeighborsClassifier(NeighborsMixin, BaseEstimator):
         self.estimator_ = clone(self.estimator).fit(X, y)
         _, points = self._queries(X)
         params.check_n_neighbors(self.n_neighbors, len(points))
-        self.classes_, self._gallery_codes_ = sorted_classes(y, len(points))
+        self.classes_, self._gallery_codes_ = classifier_target(y, len(points))
         self._gallery_ = points.read().copy()
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ._families.iterative import IterativeLearner
 from ._families.supervised import TripletsFromLabels
-from ._numerics.arrays import Array, Matrix, as_dense, row_dots, slices
+from ._numerics.arrays import Array, Matrix, as_dense, row_dots, slices, squared_norms
 from ._numerics.tuples import Tuples
 from ._solvers import Report, Result, progress_bar
 from ._util import params
@@ -56,6 +56,11 @@ def oasis_pass(W: Array, triplets: Tuples, C: float) -> float:
     return loss / triplets.weights.sum()
 
 
+def _count_usable(places: tuple) -> int:
+    p, closer, farther = places
+    return int(np.count_nonzero(squared_norms(p) * squared_norms(closer - farther)))
+
+
 def _passes(
     W: Array,
     triplets: Tuples,
@@ -85,6 +90,8 @@ class _BaseOASIS(IterativeLearner, BilinearMixin):
         return np.eye(self.n_features_in_) if earlier is None else earlier.copy()
 
     def _fit_tuples(self, triplets: Tuples) -> None:
+        if not triplets.rows.map(_count_usable).reduce():
+            raise ValueError("In every triplet, a is zero or b and c are identical.")
         rng = params.check_rng(self.random_state) if self.shuffle else None
         args = self._start(), triplets, self.C, rng
         self.bilinear_matrix_ = self._solve(_passes, *args, tol=self.tol)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ._families.iterative import IterativeLearner
 from ._families.supervised import TripletsFromLabels
-from ._numerics.arrays import Array, Matrix
+from ._numerics.arrays import Array, Matrix, squared_norms
 from ._numerics.blocks import Blocks
 from ._numerics.linalg import square_root_of
 from ._numerics.tuples import Tuples
@@ -38,9 +38,13 @@ class Margins:
             near, far = near @ basis.T, far @ basis.T
         return cls(far * far - near * near, weights)
 
-    def energy(self) -> Array:
-        """Return each direction's weighted sum of squared gains."""
-        return self.weights @ (self.gains * self.gains)
+    def energy(self) -> tuple[Array, Array]:
+        """Return each direction's sum of squared gains, and of triplets it helps."""
+        return self.weights @ (self.gains * self.gains), self.weights @ (self.gains > 0)
+
+    def along(self, directions: Array) -> "Margins":
+        """Keep some of the directions."""
+        return Margins(self.gains[:, directions], self.weights)
 
     def hinge(self, w: Array, width: float) -> tuple[float, Array, float]:
         """Return the hinge with a corner rounded over `width`, its gradient, and itself."""
@@ -61,13 +65,16 @@ def _minimise(
     tol: float,
     report: Report,
 ) -> Result:
-    """Sharpen the hinge's corner until it no longer matters. The unknown is w / scale."""
+    """Sharpen the hinge's corner until it no longer matters.
+
+    The unknown is ``w / scale`` and the objective is divided by C, so neither has a unit.
+    """
 
     def evaluate(width: float, x: Array) -> tuple[float, Array, float]:
         w = scale * x
         rounded, gradient, exact = blocks.map(Margins.hinge, w, width).reduce()
-        pull = w if gram is None else gram @ w
-        return w @ pull / 2 + C * rounded, scale * (pull + C * gradient), C * (exact - rounded)
+        pull = (w if gram is None else gram @ w) / C
+        return w @ pull / 2 + rounded, scale * (pull + gradient), exact - rounded
 
     x, history, width = start / scale, [], 0.3
     while len(history) < max_iter:
@@ -76,12 +83,12 @@ def _minimise(
             x,
             max_iter=max_iter - len(history),
             tol=TAIL * tol,
-            report=report,
+            report=lambda value: report(C * value),
         )
         x = result.solution
         # The rounded hinge is the lower one, so their gap bounds what it costs.
         value, _, gap = evaluate(width, x)
-        history += [*result.history[:-1], value + gap]
+        history += [C * v for v in (*result.history[:-1], value + gap)]
         if result.converged and gap <= tol * value / 2:
             return Result(scale * x, history, converged=True)
         width /= 8
@@ -94,24 +101,32 @@ class _BaseSchultzJoachims(IterativeLearner, MahalanobisMixin):
     _needs_square_matrix = False
 
     def _fit_tuples(self, triplets: Tuples) -> None:
-        d, basis, gram = triplets.n_features, None, None
+        d, basis = triplets.n_features, None
         if self.basis is not None:
             check_width(d, f"{type(self).__name__} with a basis")
             basis = check_basis(self.basis, d)
-            gram = (basis @ basis.T) ** 2
-        blocks = triplets.map_differences(partial(Margins.of, basis)).persist()
-        energy = blocks.map(Margins.energy).reduce()
-        if not energy.any():
-            raise ValueError("In every triplet, b and c are identically far from a.")
-        stiffness = 1.0 if gram is None else np.diag(gram)
+        blocks = triplets.map_differences(partial(Margins.of, basis))
+        energy, helped = blocks.map(Margins.energy).reduce()
+        # A direction that widens no margin gets no weight, and most sparse ones are such.
+        useful = np.flatnonzero(helped)
+        if not len(useful):
+            raise ValueError(
+                "In no direction is the third point of a triplet farther than the second. "
+                "Check their order."
+            )
+        stiffness, gram = np.ones(len(energy)), None
+        if basis is not None:
+            stiffness, gram = squared_norms(basis) ** 2, (basis[useful] @ basis[useful].T) ** 2
         C = self.C
         if C == "auto":
             C = triplets.weights.sum() / np.sum(energy / stiffness)
-        # Unit curvature along every weight, and an objective of about C a triplet.
-        scale = np.sqrt(C / (stiffness + C * energy))
-        start = getattr(self, "weights_", np.zeros(len(scale)))
-        w = self._solve(_minimise, blocks, gram, C, scale, start, tol=self.tol)
-        self.weights_, self.C_ = w, float(C)
+        scale = (stiffness / C + energy)[useful] ** -0.5  # for unit curvature
+        w = np.zeros(len(energy))
+        start = self.weights_ if len(getattr(self, "weights_", ())) == len(w) else w
+        blocks = blocks.map(Margins.along, useful).persist()
+        w[useful] = self._solve(_minimise, blocks, gram, C, scale, start[useful], tol=self.tol)
+        self.weights_: Array = w
+        self.C_ = float(C)
         if basis is not None:
             self.components_ = square_root_of(np.sqrt(w)[:, None] * basis)
         elif is_sparse(triplets.rows) or d > MAX_DENSE_FEATURES:

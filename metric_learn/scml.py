@@ -19,6 +19,7 @@ from ._numerics.classes import Classes
 from ._numerics.draws import knn_triplets
 from ._numerics.linalg import square_root_of
 from ._numerics.rows import Rows
+from ._numerics.threads import parallel_map
 from ._numerics.tuples import Tuples
 from ._solvers import progress_bar
 from ._solvers.dual_averaging import DualAveraging, dual_averaging
@@ -31,8 +32,8 @@ from .base_metric import MahalanobisMixin, _TripletsClassifierMixin
 _CHECK_SIZE = 10_000
 #: Points among which SCML_Supervised seeks neighbours, at most.
 _MAX_POINTS = 20_000
-_DEFAULT_GAMMA = 5e-3
-STEP=1.0
+#: The step length times gamma.
+_STEP = 0.05
 
 
 def _components(basis: Array, weights: Array) -> Array:
@@ -50,11 +51,11 @@ def _keep(*block: Array) -> tuple[Array, ...]:
     return block
 
 
-def _gains(basis: Array, near: Array, far: Array, weights: Array) -> Array:
+def _gains(basis: Array, sums: Array, differences: Array, rows: slice) -> Array:
     """Return what a unit weight on each basis adds to each triplet's margin."""
     # far² - near², as a product, takes one pass less over the large matrix.
-    gains = (far - near).astype(basis.dtype) @ basis.T
-    gains *= (far + near).astype(basis.dtype) @ basis.T
+    gains = sums[rows] @ basis
+    gains *= differences[rows] @ basis
     return gains
 
 
@@ -68,7 +69,13 @@ class _Problem:
         self.size, self.rng = size, rng
         sample = triplets.sample(rng, _CHECK_SIZE).with_total(1)
         self._checked = sample.map_differences(_keep).persist()
-        self._cumulative = np.cumsum(triplets.weights)
+        self._cumulative = np.cumsum(triplets.weights) if np.ptp(triplets.weights) else None
+
+    def _draw(self, n: int) -> Array:
+        draws = self.rng.random(n)
+        if self._cumulative is None:
+            return (draws * len(self.triplets)).astype(np.intp)
+        return self._cumulative.searchsorted(draws * self._cumulative[-1], side="right")
 
     def unit(self) -> float:
         """Return the mean squared difference in one coordinate of the triplets."""
@@ -84,12 +91,15 @@ class _Problem:
 
     def batches(self, unit: float, n: int) -> Iterator[Array]:
         """Yield the gains of `n` batches, in `unit`, a few batches' worth at a time."""
-        basis = (self.basis / np.sqrt(unit)).astype(np.float32)
-        for part in slices(n, 4 * TILE_SIZE // (self.size * len(basis))):
-            draws = self.rng.random((part.stop - part.start) * self.size)
-            chosen = self._cumulative.searchsorted(draws * self._cumulative[-1])
-            blocks = self.triplets.select(chosen).map_differences(partial(_gains, basis))
-            yield from np.concatenate(list(blocks)).reshape(-1, self.size, len(basis))
+        basis = np.ascontiguousarray(self.basis.T, np.float32)
+        per_tile = max(1, TILE_SIZE // (self.size * basis.shape[1]))
+        for part in slices(n, 8 * per_tile):
+            count = part.stop - part.start
+            a, b, c = self.triplets.rows.select(self._draw(count * self.size)).read()
+            scaled = (np.float32(V / np.sqrt(unit)) for V in ((a - c) + (a - b), b - c))
+            runs = [slice(self.size * s.start, self.size * s.stop) for s in slices(count, per_tile)]
+            for gains in list(parallel_map(partial(_gains, basis, *scaled), runs)):
+                yield from gains.reshape(-1, self.size, basis.shape[1])
 
 
 class _BaseSCML(IterativeLearner, MahalanobisMixin):
@@ -118,9 +128,9 @@ class _BaseSCML(IterativeLearner, MahalanobisMixin):
         if not (unit := problem.unit()):
             raise ValueError("The points of every triplet are all identical.")
         # Steps are relative to the weights that put a typical pair at distance 1.
-        step = STEP * _DEFAULT_GAMMA / self.gamma / np.sqrt(self.basis_.size)
+        step = _STEP / self.gamma / np.sqrt(self.basis_.size)
         start = getattr(self, "weights_", np.zeros(len(self.basis_)))
-        return problem, DualAveraging.at(start, unit, step, self.beta)
+        return problem, DualAveraging.at(start, unit / step)
 
     def _adopt(self, weights: Array) -> None:
         if not weights.any():
@@ -135,17 +145,15 @@ class _BaseSCML(IterativeLearner, MahalanobisMixin):
     def _fit_tuples(self, triplets: Tuples) -> None:
         problem, state = self._prepare(triplets)
         batches = partial(problem.batches, state.unit)
-        self._adopt(
-            self._solve(
-                dual_averaging, state, batches, problem.objective, every=self.output_iter
-            )
-        )
+        args = state, batches, problem.objective, self.beta * self.batch_size
+        self._adopt(self._solve(dual_averaging, *args, every=self.output_iter))
 
     def _partial_fit_tuples(self, triplets: Tuples) -> None:
         problem, state = self._prepare(triplets)
         n_steps = -(-len(triplets) // self.batch_size)
         with progress_bar(type(self).__name__, self.verbose) as report:
-            self._adopt(state.advance(problem.batches(state.unit, n_steps)))
+            batches = problem.batches(state.unit, n_steps)
+            self._adopt(state.advance(batches, self.beta * self.batch_size))
             self._record_update(n_steps, problem.objective(self.weights_))
             report(self.loss_curve_[-1])
         self._state_: dict = vars(state)

@@ -1,6 +1,7 @@
 """Untidy labels and tuples, for every learner that they apply to."""
 
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ from learners import (
     takes,
     takes_classes,
 )
+from sklearn.base import is_classifier
+from sklearn.exceptions import DataConversionWarning
 
 from metric_learn import LMNN, MLKR, RCA, LMkNN
 from metric_learn.exceptions import PreprocessorError
@@ -45,10 +48,12 @@ def test_any_distinct_values_are_classes(cls):
         pl.Series(words),
         pd.Series(y, dtype="Int64"),
         y / 4 + 0.5,
-        7 - y[:, None],
-        pd.DataFrame({"label": words}),
     ):
         assert_close(scores(fit(cls, X, labels), X), expected)
+    for column in (7 - y[:, None], pd.DataFrame({"label": words})):
+        # scikit-learn's checks require this warning of a classifier.
+        with pytest.warns(DataConversionWarning) if is_classifier(cls()) else nullcontext():
+            assert_close(scores(fit(cls, X, column), X), expected)
 
 
 @each(takes_classes)

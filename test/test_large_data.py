@@ -126,8 +126,8 @@ def test_a_stream_learns_and_resumes_from_a_pickle(cls):
         resumed.partial_fit(*batch)
     assert np.array_equal(scores(resumed, X_test), scores(model, X_test))
     if hasattr(model, "feature_importances_"):
-        # The two columns that matter hold 7 % of the variance.
-        assert model.feature_importances_[:2].sum() > 0.12
+        euclidean = X_test.var(axis=0) / X_test.var(axis=0).sum()
+        assert model.feature_importances_[:2].sum() > 1.15 * euclidean[:2].sum()
     with pytest.raises(ValueError, match="expecting 6 features"):
         model.partial_fit(*arguments(cls, *blobs()))
 

@@ -14,7 +14,8 @@ from metric_learn.gblmnn import embedding_loss
 from metric_learn.hdsl import SparseTriplets
 from metric_learn.itml import ITMLLoss
 from metric_learn.lmknn import LMkNNObjective
-from metric_learn.lmnn import LMNNLoss, target_neighbors
+from metric_learn.lmnn import LMNNLoss
+from metric_learn._numerics.margins import target_neighbors
 from metric_learn.lsml import LSMLLoss
 from metric_learn.mlkr import mlkr_loss
 from metric_learn.mmc import DistanceSum, mmc_objective
@@ -135,7 +136,7 @@ def test_float32_on_threads_agrees_with_float64(make_loss, scale):
 def test_shrinkage_is_zero_at_the_start_only(free_scale, rank):
     X, y = sorted_points((10, 10))
     init = normal(rank, 5)
-    options = {"classes": True, "sharpness": 1, "damping": 0.1, "span": True}
+    options = {"classes": True, "damping": 0.1, "span": True}
     frame = make_frame(X, y, init, rank, None, **options)
     assert_close(frame.components(frame.start), init)
     assert frame.shrinkage(2, free_scale, frame.start)[0] == pytest.approx(0, abs=1e-10)

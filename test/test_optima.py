@@ -34,7 +34,10 @@ def lengths(M, V):
 
 def minimum(objective, constraints=()):
     problem = cp.Problem(cp.Minimize(objective), list(constraints))
-    problem.solve(solver=cp.CLARABEL)
+    try:
+        problem.solve(solver=cp.CLARABEL)
+    except cp.SolverError:
+        problem.solve(solver=cp.SCS, eps=1e-6)
     assert problem.status.startswith("optimal")
     return problem.value
 
@@ -114,7 +117,7 @@ def test_diagonal_mmc(data):
     assert objective.value == pytest.approx(best, rel=1e-3)
 
 
-@pytest.mark.parametrize(("share", "sparsity"), [(None, 0.01), (None, 0.2), (0.9, 0), (1.02, 2)])
+@pytest.mark.parametrize(("share", "sparsity"), [(None, 0.01), (None, 0.2), (0.9, 0), (1.001, 2)])
 def test_sdml(data, share, sparsity):
     pairs, y = pairs_of(*data)
     signed = ref.pair_scatter(pairs[y == 1]) - ref.pair_scatter(pairs[y == -1])

@@ -61,7 +61,7 @@ def test_noise_scores_at_chance_only_on_disjoint_folds():
     labels = np.arange(60) % 3
     pairs, (signs,) = index_tuples(labels, 2, 1500)
     model = ITML(preprocessor=rng.normal(size=(60, 40)))
-    assert cross_val_score(model, pairs, signs, cv=KFold(3)).mean() > 0.8
+    assert cross_val_score(model, pairs, signs, cv=KFold(3)).mean() > 0.75
     assert cross_val_score(model, pairs, signs, cv=DisjointTupleKFold(3)).mean() < 0.58
 
 

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 LossMaker: TypeAlias = Callable[[Frame, Array, Array], Objective]
 
 _HELD_OUT_BATCHES = 8
+#: At the default alpha, the penalty is about as curved as the loss of this many points.
+_DAMPING = 100
 
 
 def working_points(frame: Frame, X: Array) -> Array:
@@ -71,9 +73,6 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
     _auto_alpha: float
     #: Whether the penalty leaves the overall scale of the metric free.
     _free_scale = False
-    #: The scale of a named start: see `make_frame`.
-    _sharpness: float
-    _damping = 1.0
 
     def _loss_maker(self) -> LossMaker:
         raise NotImplementedError
@@ -109,9 +108,8 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
             n_components,
             params.check_rng(self.random_state),
             classes=self._has_classes,
-            sharpness=self._sharpness,
             # The penalty is stiffest where the data has least variance.
-            damping=1e-4 + self._damping * (self._alpha() / self._auto_alpha) / n_rows,
+            damping=1e-4 + _DAMPING * self._alpha() / self._auto_alpha / n_rows,
             span=span,
         )
 

@@ -51,6 +51,12 @@ def centre_groups(X: Array, groups: Array) -> tuple[Array, Array, Array]:
     """Centre each run of equal `groups`. Return counts, means and centred rows."""
     starts = np.flatnonzero(np.r_[True, groups[1:] != groups[:-1]])
     counts = np.diff(starts, append=len(X))
+    if counts.min() == counts.max():  # as drawn chunks are; reduceat is slow on those
+        grouped = X.reshape(len(counts), -1, X.shape[1])
+        shifted = grouped - grouped[:, :1]
+        shifts = np.einsum("gij->gj", shifted) / counts[0]
+        shifted -= shifts[:, None]
+        return counts, grouped[:, 0] + shifts, shifted.reshape(X.shape)
     centred = X - np.repeat(X[starts], counts, axis=0)
     shifts = np.add.reduceat(centred, starts) / counts[:, None]
     centred -= np.repeat(shifts, counts, axis=0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,11 @@ class Rows:
         """Form the rows in float64: a matrix, or one for each place in a tuple."""
         if self.index is not None and self.index.ndim == 2:
             return tuple(Rows(self.data, place).read() for place in self.index.T)
-        block = self.data if self.index is None else self.data[self.index]
+        block = self.data
+        if self.index is not None:
+            # take is faster, but would first copy an array that is not contiguous.
+            plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
+            block = block.take(self.index, axis=0) if plain else block[self.index]
         return _unpack(block.compute() if self.is_remote else block)
 
     def map(
@@ -100,7 +105,7 @@ class Rows:
         )
 
     def _row_size(self) -> int:
-        size = int(np.prod(self.shape[1:-1]))
+        size = prod(self.shape[1:-1])
         if sparse.issparse(self.data):
             return size * (1 + 2 * self.data.nnz // self.data.shape[0])
         return size * self.n_features

@@ -20,6 +20,9 @@ from .moments import centre, centre_groups
 
 #: Points whose neighbourhoods judge a start, and the neighbours of each.
 _PROBES, _NEIGHBORS = 400, 10
+#: The squared distance that a named start puts between the first and last of them.
+#: A softer start generalises better and converges sooner than a sharper one.
+_SHARPNESS = 0.6
 
 
 @dataclass(frozen=True)
@@ -166,16 +169,13 @@ def make_frame(
     rng: Generator,
     *,
     classes: bool,
-    sharpness: float,
     damping: float,
     span: bool,
 ) -> Frame:
     """Choose the start and the coordinates from points that are sorted by class.
 
-    `sharpness` is the squared distance that a named start puts between a point's
-    first and tenth neighbour. The coordinates are whitened, except that `damping`
-    times the mean variance is added to each variance. With `span`, wide data is
-    solved in its own span.
+    The coordinates are whitened, except that `damping` times the mean variance is added
+    to each variance. With `span`, wide data is solved in its own span.
     """
     mean, X = centre(X)
     standard = inverse_spread(np.einsum("ij,ij->j", X, X))
@@ -191,7 +191,7 @@ def make_frame(
         candidates = (_named_start(init, X, scale, *args) for scale in scales)
         best = min(candidates, key=lambda candidate: candidate.error)
         axes, variances = best.axes, best.variances
-        start = np.sqrt(sharpness) * best.start
+        start = np.sqrt(_SHARPNESS) * best.start
     else:
         # Columns are scaled as the start scales them, if it uses them all.
         lengths = np.linalg.norm(init, axis=0)

@@ -15,48 +15,52 @@ from .result import Report, Result, ignore
 class DualAveraging:
     """Minimise the mean of ``[1 - gains @ w]₊`` plus ``beta * sum(w)``.
 
-    The arrays are float32 and measured in `unit`: gains are divided by it, and
-    weights multiplied.
+    The arrays are float32. Gains are divided by `unit` and weights multiplied by it,
+    so the unit sets the length of the steps.
     """
 
     unit: float
-    step: float
-    beta: float
     start: Array
     weights: Array
     gain: Array
     noise: Array
 
     @classmethod
-    def at(cls, weights: Array, unit: float, step: float, beta: float) -> DualAveraging:
+    def at(cls, weights: Array, unit: float) -> DualAveraging:
         """Begin at the given weights."""
         start = (weights * unit).astype(np.float32)
         zeros = np.zeros_like(start)
-        return cls(float(unit), float(step), beta / float(unit), start, start, zeros, zeros + 1e-12)
+        return cls(float(unit), start, start, zeros, zeros + np.float32(1e-20))
 
-    def advance(self, batches: Iterable[Array]) -> Array:
-        """Take a step on each batch of gains, and return the mean of the iterates."""
+    def advance(self, batches: Iterable[Array], cost: float) -> Array:
+        """Step on each batch of gains, and return the mean of the iterates.
+
+        `cost` is beta times the size of a batch.
+        """
         weights, gain, noise = self.weights, self.gain.copy(), self.noise.copy()
-        mean, count = np.zeros(len(weights)), 0
+        # Whole arrays are faster operands than scalars, and this loop is all overhead.
+        costs, zeros = np.full_like(gain, min(cost / self.unit, 1e20)), np.zeros_like(gain)
+        mean, count, warm = zeros.copy(), 0, self.start.any()
         for gains in batches:
-            pull = (gains.dot(weights) < 1).astype(np.float32).dot(gains)
+            pull = (gains.dot(weights) < 1).dot(gains)
             gain += pull
-            gain -= self.beta * len(gains)
-            noise += pull * pull
+            gain -= costs
+            pull *= pull
+            noise += pull
             weights = gain / np.sqrt(noise)
-            weights *= self.step
-            weights += self.start
-            np.maximum(weights, 0, out=weights)
-            mean += weights
+            if warm:
+                weights += self.start
+            mean += np.maximum(weights, zeros, out=weights)
             count += 1
         self.weights, self.gain, self.noise = weights, gain, noise
-        return mean / (count * self.unit)
+        return mean.astype(float) / (count * self.unit)
 
 
 def dual_averaging(
     state: DualAveraging,
     batches: Callable[[int], Iterable[Array]],
     objective: Callable[[Array], float],
+    cost: float,
     *,
     max_iter: int,
     every: int,
@@ -65,7 +69,7 @@ def dual_averaging(
     """Take `max_iter` steps, and return the best of the iterates checked on the way."""
     best, history = None, []
     for done in range(0, max_iter, every):
-        weights = state.advance(batches(min(every, max_iter - done)))
+        weights = state.advance(batches(min(every, max_iter - done)), cost)
         history.append(float(objective(weights)))
         report(history[-1])
         if history[-1] <= min(history):

@@ -41,11 +41,12 @@ def graphical_lasso(
     spread = np.sqrt(np.diag(A))
     scale, offset = np.outer(spread, spread), 2 * np.log(spread).sum()
     A, limits = A / scale, penalty / scale * (1 - np.eye(len(A)))
-    if start is not None:
-        sparse = start * scale
-    else:
+    if start is None:
         sparse = np.linalg.inv(A) if _log_det(A) > -np.inf else np.eye(len(A))
-    dual, rho = np.zeros_like(A), len(A) / np.vdot(sparse, sparse)
+    else:
+        sparse = start * scale
+    dual = np.clip(np.linalg.inv(sparse) - A, -limits, limits)
+    rho = len(A) / np.vdot(sparse, sparse)
     best, lowest, history = np.eye(len(A)), float(len(A)), []
     for _ in range(max_iter):
         values, vectors = np.linalg.eigh(rho * sparse - dual - A)

@@ -6,36 +6,50 @@ from .._numerics.arrays import Array, Objective
 from .lbfgs import Descent, has_settled
 from .result import Report, Result, ignore
 
-TAIL=0.1
-WINDOW=5
-MEM=10
+#: The share of `tol` that the last iterations may gain, for the end to be within `tol`.
+_TAIL = 0.15
+
+
 def working_set_lbfgs(
+    objective: Objective,
     bound_at: Callable[[Array], Objective],
     start: Array,
     *,
     max_iter: int,
     tol: float,
+    floor: float,
+    window: int,
     report: Report = ignore,
 ) -> Result:
-    """Minimise the objective that ``bound_at(x)`` bounds from below, tightly at x.
+    """Minimise `objective`, which ``bound_at(x)`` bounds from below, tightly at x.
 
     The bound is renewed often while that reveals much that was missed, and ever
-    more rarely otherwise. The solver only stops on a renewed bound.
+    more rarely otherwise. The solver only stops on a renewed bound, and judges its
+    progress over `window` iterations.
     """
-    descent = Descent(bound_at(start), start, MEM)
+    descent = Descent(bound_at(start), start)
     history: list[float] = []
-    interval, age, anchor = 2, 0, descent.loss
+    trusted: list[float] = []  # the values since the last bound that was off
+    interval, age, setbacks, lowest = 2, 0, 0, descent.loss
     for _ in range(max_iter):
         moved = descent.step()
+        trusted.append(descent.loss)
         age += 1
-        settled = not moved or has_settled([*history, descent.loss], TAIL * tol, window=WINDOW)
+        settled = not moved or has_settled(trusted, _TAIL * tol, floor, window)
         if settled or age >= interval:
             believed = descent.loss
             descent.replace_objective(bound_at(descent.x))
             missed = descent.loss - believed
-            settled &= missed <= TAIL * tol * believed
-            interval = interval * 2 if missed <= 0.1 * (anchor - believed) else max(1, interval // 2)
-            age, anchor = 0, descent.loss
+            reliable = missed <= 0.1 * (lowest - believed)
+            interval = 2 * interval if reliable else max(1, interval // 2)
+            if missed > max(_TAIL * tol, 1e-6) * max(believed, floor):
+                settled, trusted = False, [descent.loss]
+                if descent.loss >= lowest:
+                    # Bounds can lead in circles: do without, each time for longer.
+                    setbacks += 1
+                    interval = 2**setbacks
+                    descent.replace_objective(objective)
+            age, lowest = 0, min(lowest, descent.loss)
         history.append(float(descent.loss))
         report(descent.loss)
         if settled:

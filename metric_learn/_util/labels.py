@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import column_or_1d
 
 from .._numerics.arrays import Array
 from .messages import brief, warn
@@ -129,8 +130,18 @@ def check_classes(y: Any, n: int, *, unlabeled: Any = None) -> Array:
 def sorted_classes(y: Any, n: int) -> tuple[Array, Array]:
     """Return the classes in scikit-learn's order, and each row's class number."""
     classes, codes = encode_labels(y, n)
-    order = np.argsort(classes)
+    try:
+        order = np.argsort(classes)
+    except TypeError:  # labels of mixed types have no order
+        order = np.arange(len(classes))
     return classes[order], np.argsort(order)[codes]
+
+
+def classifier_target(y: Any, n: int) -> tuple[Array, Array]:
+    """Return `sorted_classes`, with scikit-learn's warning about a column vector."""
+    if y is not None and as_array(y, "y").shape[1:] == (1,):
+        column_or_1d(y, warn=True)
+    return sorted_classes(y, n)
 
 
 def check_regression_target(y: Any, n: int) -> Array:
