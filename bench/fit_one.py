@@ -16,9 +16,9 @@ def fitter(library, name):
         import mlpack
 
         options = {"k": 3, "optimizer": "lbfgs", "max_iterations": 50}
-        return lambda X, y: mlpack.lmnn(input_=X.copy(), labels=y.copy(), **options)[
-            "output"
-        ].T
+        return lambda X, y: (
+            mlpack.lmnn(input_=X.copy(), labels=y.copy(), **options)["output"].T
+        )
     if library == "scikit-learn":
         from sklearn.neighbors import NeighborhoodComponentsAnalysis
 

@@ -14,7 +14,9 @@ def _sum_over_rows(Z, func):
         return func(rows, squared)
 
     options = {"metric": "euclidean", "squared": True, "working_memory": 64}
-    return sum(map(np.sum, pairwise_distances_chunked(Z, reduce_func=reduce, **options)))
+    return sum(
+        map(np.sum, pairwise_distances_chunked(Z, reduce_func=reduce, **options))
+    )
 
 
 def nca(L, X, y, **_):

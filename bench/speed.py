@@ -61,7 +61,9 @@ def error_on(name, L):
     train, test, y_train, y_test = standard(name)
     train, test = train @ L.T, test @ L.T
     if name == "kin8nm":
-        return 100 * (1 - KNeighborsRegressor(5).fit(train, y_train).score(test, y_test))
+        return 100 * (
+            1 - KNeighborsRegressor(5).fit(train, y_train).score(test, y_test)
+        )
     return knn_error(train, test, y_train, y_test)
 
 
@@ -114,7 +116,9 @@ def chart(ratios):
     for row, values in enumerate(ratios.values()):
         ax.barh(row, gmean(values) - 1, left=1, color="C0", alpha=0.6)
         ax.plot(values, [row] * len(values), "k.")
-    labels = [f"{name} vs {peer}: {gmean(v):.3g}×" for (name, peer), v in ratios.items()]
+    labels = [
+        f"{name} vs {peer}: {gmean(v):.3g}×" for (name, peer), v in ratios.items()
+    ]
     ax.set_yticks(range(len(ratios)), labels)
     ax.set(xscale="log", xlabel="times faster (bar: geometric mean, dots: data sets)")
     ax.axvline(1, color="k", linewidth=0.8)
@@ -145,14 +149,30 @@ def main():
             rows.append([learner, library, name, *cells(ours, peer)])
             print(*rows[-1], sep=" | ", flush=True)
             if isinstance(peer, dict):
-                done.append((peer["seconds"] / ours["seconds"], ours["error"], peer["error"]))
+                done.append(
+                    (peer["seconds"] / ours["seconds"], ours["error"], peer["error"])
+                )
         if done:
             ratios[learner, library], our_errors, peer_errors = np.transpose(done)
-            mean, least = gmean(ratios[learner, library]), ratios[learner, library].min()
+            mean, least = (
+                gmean(ratios[learner, library]),
+                ratios[learner, library].min(),
+            )
             errors = f"{our_errors.mean():.2f} / {peer_errors.mean():.2f}"
-            summary.append([learner, library, len(done), f"{mean:.1f}×", f"{least:.1f}×", errors])
+            summary.append(
+                [learner, library, len(done), f"{mean:.1f}×", f"{least:.1f}×", errors]
+            )
 
-    header = ["learner", "peer", "data", "seconds", "ratio", "MB", "objective", "error %"]
+    header = [
+        "learner",
+        "peer",
+        "data",
+        "seconds",
+        "ratio",
+        "MB",
+        "objective",
+        "error %",
+    ]
     write_table("speed", header, rows, "make bench")
     header = ["learner", "peer", "sets", "mean ratio", "least ratio", "mean error %"]
     write_table("speed_summary", header, summary, "make bench")

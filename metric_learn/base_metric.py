@@ -117,7 +117,9 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
     def _require_fit_for(self, attribute: str) -> None:
         # NotFittedError is an AttributeError, so that hasattr is false until then.
         if not hasattr(self, "n_features_in_") and not hasattr(self, "components_"):
-            raise NotFittedError(f"{type(self).__name__} has no {attribute} before fit.")
+            raise NotFittedError(
+                f"{type(self).__name__} has no {attribute} before fit."
+            )
 
     @property
     def preprocessor_(self) -> Callable[[ArrayLike], Array] | None:
@@ -565,13 +567,18 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
 
         $self
         """
-        learn, calibration = self._partial_fit_tuples, check_calibration(calibration_params)
+        learn, calibration = (
+            self._partial_fit_tuples,
+            check_calibration(calibration_params),
+        )
         return self._learn_pairs(learn, pairs, y, sample_weight, calibration)
 
     def _calibrated(self, attribute: str) -> Any:
         check_is_fitted(self)
         if not hasattr(self, attribute):
-            raise NotFittedError("The model is not calibrated: call calibrate_threshold.")
+            raise NotFittedError(
+                "The model is not calibrated: call calibrate_threshold."
+            )
         return getattr(self, attribute)
 
     def decision_function(self, pairs: ArrayLike) -> Array:
@@ -889,7 +896,9 @@ class _QuadrupletsClassifierMixin(_ComparisonsClassifierMixin):
 
         $self
         """
-        self._partial_fit_tuples(self._comparisons(quadruplets, None, weights, "weights"))
+        self._partial_fit_tuples(
+            self._comparisons(quadruplets, None, weights, "weights")
+        )
         return self
 
     def decision_function(self, quadruplets: ArrayLike) -> Array:

@@ -134,7 +134,9 @@ class Constraints:
         points, _ = check_rows(X, "X")
         refuse_dask(points.data, "generate_knntriplets")
         if is_sparse(points):
-            raise TypeError("X is sparse. Reduce it with TruncatedSVD, or call toarray().")
+            raise TypeError(
+                "X is sparse. Reduce it with TruncatedSVD, or call toarray()."
+            )
         check_vector(self._codes, len(points), "partial_labels")
         with threaded():
             return draws.knn_triplets(points, self._classes(), k_genuine, k_impostor)

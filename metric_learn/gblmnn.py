@@ -19,12 +19,17 @@ from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_dense, single_if_safe
 from ._numerics.blocks import total
 from ._numerics.geometry import Distance, Euclidean
 from ._numerics.linalg import inverse_spread
+from ._numerics.margins import (
+    hinges,
+    impostor_search,
+    target_differences,
+    target_neighbors,
+)
 from ._numerics.moments import centre
-from ._numerics.margins import hinges, impostor_search, target_differences, target_neighbors
 from ._numerics.threads import parallel_map
 from ._numerics.trees import flatten_tree, predict_tree
 from ._solvers import Report, Result
-from ._solvers.early_stopping import early_stopping, follow
+from ._solvers.early_stopping import early_stopping
 from ._util import params
 from ._util.docs import documented
 from ._util.fitting import atomic
@@ -35,10 +40,13 @@ from .lmnn import LMNN
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_LEAF_SIZE = 5
 _PATIENCE = 50
 
 
-def embedding_loss(labels: Array, targets: Array, mu: float, Z: Array) -> tuple[float, Array]:
+def embedding_loss(
+    labels: Array, targets: Array, mu: float, Z: Array
+) -> tuple[float, Array]:
     """Return LMNN's loss of points sorted by class, and its gradient by each point."""
     n, (exists, pulls) = len(Z), target_differences(Z, targets)
     pulled = np.einsum("kij,kij->ki", pulls, pulls)
@@ -49,7 +57,9 @@ def embedding_loss(labels: Array, targets: Array, mu: float, Z: Array) -> tuple[
     def push(rows: slice) -> tuple[float, Array]:
         """Return the hinge loss, and each point's weighted sum of its partners."""
         pairs, distances = search(rows)
-        loss, counts[:, rows], weights = hinges(reach[:, rows], pairs.anchors, distances)
+        loss, counts[:, rows], weights = hinges(
+            reach[:, rows], pairs.anchors, distances
+        )
         W = pairs.matrix(weights, n)
         partners = W.T @ extended[rows]
         partners[rows] += W @ extended
@@ -168,7 +178,9 @@ class GBLMNN(RefiningLearner, MetricTransformer):
         yield Z, loss
         while rate > 1e-4 * self.learning_rate:
             seed = rng.integers(2**31)
-            tree = DecisionTreeRegressor(max_depth=self.max_depth, random_state=seed, **TK)
+            tree = DecisionTreeRegressor(
+                max_depth=self.max_depth, min_samples_leaf=_LEAF_SIZE, random_state=seed
+            )
             step = flatten_tree(tree.fit(features[train], -gradient).tree_, rate)
             moved = Z + predict_tree(step, features)
             new_loss, new_gradient = evaluate(moved)
@@ -187,7 +199,9 @@ class GBLMNN(RefiningLearner, MetricTransformer):
             return split.error(Euclidean(Z.shape[1]), Z[split.held], Z[split.train])
 
         options = {"max_iter": max_iter, "patience": _PATIENCE, "every": 10}
-        return early_stopping(steps, error if len(split.held) else None, report=report, **options)
+        return early_stopping(
+            steps, error if len(split.held) else None, report=report, **options
+        )
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -213,4 +227,3 @@ class GBLMNN(RefiningLearner, MetricTransformer):
         self.n_trees_, _ = self._solve(self._search, steps, split)
         del trees[self.n_trees_ :]
         return self
-TK={}

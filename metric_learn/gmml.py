@@ -16,9 +16,22 @@ from ._util import params
 from ._util.docs import documented
 from .base_metric import _PairsClassifierMixin
 
+#: The candidates for ``t='auto'``. The midpoint comes first, to win a tie.
+_PLACES = (0.5, 0.1, 0.3, 0.7, 0.9)
+
+
+def _separation(weights: Array, near: Array, far: Array) -> float:
+    """Return the gap between the mean squared distances of two kinds of pair.
+
+    It is in standard deviations, for Gaussian differences of the given covariances.
+    """
+    weights = weights / weights.max()
+    gap = weights @ np.diag(far - near)
+    return round(gap / np.sqrt(weights @ (near**2 + far**2) @ weights), 9)
+
 
 class _BaseGMML(ScatterLearner):
-    _rules = {"t": params.FRACTION, "regularization": params.NON_NEGATIVE}
+    _rules = {"t": params.AUTO | params.FRACTION, "regularization": params.NON_NEGATIVE}
 
     @property
     def _needs_both_signs(self) -> bool:  # type: ignore[override]
@@ -27,6 +40,7 @@ class _BaseGMML(ScatterLearner):
     def _fit_scatters(
         self, similar: Array, dissimilar: Array, n_similar: float, n_dissimilar: float
     ) -> Array:
+        covariances = similar / (n_similar or 1), dissimilar / (n_dissimilar or 1)
         if self.regularization:
             prior = self._prior_root_.T @ self._prior_root_
             similar = similar + self.regularization * np.linalg.inv(prior)
@@ -37,13 +51,21 @@ class _BaseGMML(ScatterLearner):
         ratios, V = within_whitening(dissimilar, overall)
         F = overall @ V / ratios
         vectors, singular, _ = np.linalg.svd(np.linalg.pinv(W, rcond=0) @ F)
-        return square_root_of((fix_signs(W @ vectors) * singular**self.t).T)
+        axes, self.t_ = fix_signs(W @ vectors), self.t
+        if self.t == "auto":
+            near, far = (axes.T @ S @ axes for S in covariances)
+            self.t_ = max(
+                _PLACES, key=lambda t: _separation(singular ** (2 * t), near, far)
+            )
+        return square_root_of((axes * singular**self.t_).T)
 
 
 _documented = documented(
     weights="""
-t : float, default=0.5
-    The place on the geodesic: 0 heeds only the similar pairs, 1 only the dissimilar.
+t : float or 'auto', default='auto'
+    The place on the geodesic: 0 heeds only the similar pairs, 1 only the dissimilar,
+    and 0.5 gives the geometric mean. 'auto' takes whichever of 0.1, 0.3, ... 0.9 best
+    separates the squared distances of the two kinds of pair.
 regularization : float, default=0.0
     The weight λ of the prior, in the unit of a squared distance. At 0 the prior has no
     effect, and a singular scatter is shrunk as far as it must be."""
@@ -67,6 +89,8 @@ class GMML(_PairsClassifierMixin, _BaseGMML):
     Attributes
     ----------
     $components_
+    t_ : float
+        The value of `t` that was used.
     $threshold_
     $features_
 
@@ -80,7 +104,7 @@ class GMML(_PairsClassifierMixin, _BaseGMML):
     def __init__(
         self,
         *,
-        t: float = 0.5,
+        t: float | str = "auto",
         regularization: float = 0.0,
         prior: Any = "identity",
         preprocessor: Any = None,
@@ -109,13 +133,15 @@ class GMML_Supervised(PairsFromLabels, _BaseGMML):
     Attributes
     ----------
     $components_
+    t_ : float
+        The value of `t` that was used.
     $features_
     """
 
     def __init__(
         self,
         *,
-        t: float = 0.5,
+        t: float | str = "auto",
         regularization: float = 0.0,
         prior: Any = "identity",
         n_constraints: int | None = None,

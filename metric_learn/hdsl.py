@@ -74,7 +74,9 @@ class SparseTriplets:
             i, z = j, self._column(j)
             anchored = urgency * z[self._a]
             per_point = np.bincount(self._a, urgency * (z[self._b] - z[self._c]), n)
-            per_point += np.bincount(self._b, anchored, n) - np.bincount(self._c, anchored, n)
+            per_point += np.bincount(self._b, anchored, n) - np.bincount(
+                self._c, anchored, n
+            )
             together = self._columns.T @ per_point
             merit = alone + np.abs(together)
             merit[i] = -np.inf
@@ -83,7 +85,10 @@ class SparseTriplets:
 
     def error(self, shares: dict[Atom, float]) -> float:
         """Return the share of triplets in the wrong order; a tie counts as half."""
-        Z = self.points @ _factor(shares, np.arange(self.points.shape[1]), self.points.shape[1]).T
+        Z = (
+            self.points
+            @ _factor(shares, np.arange(self.points.shape[1]), self.points.shape[1]).T
+        )
         margins = row_dots(Z[self._a], Z[self._b] - Z[self._c])
         return self.weights @ (1 - np.sign(margins)) / 2
 
@@ -92,7 +97,10 @@ def _factor(shares: dict[Atom, float], features: Array, n_features: int) -> Matr
     """Return the sparse L for which LᵀL is the weighted sum of the atoms."""
     atoms, roots = np.array(list(shares)), np.sqrt(list(shares.values()))
     rows = np.tile(np.arange(len(atoms)), 2)
-    entries = np.r_[roots, roots * atoms[:, 2]], (rows, features[atoms[:, :2].T.ravel()])
+    entries = (
+        np.r_[roots, roots * atoms[:, 2]],
+        (rows, features[atoms[:, :2].T.ravel()]),
+    )
     return sparse.csr_array(entries, (len(atoms), n_features))
 
 
@@ -102,7 +110,10 @@ def _compact(rows: Rows) -> tuple[Matrix, Array, Array]:
         used, index = np.unique(rows.index, return_inverse=True)
         points, index = Rows(rows.data, used).read(), index.reshape(-1, 3)
     else:
-        points, index = np.vstack(rows.read()), np.arange(3 * len(rows)).reshape(3, -1).T
+        points, index = (
+            np.vstack(rows.read()),
+            np.arange(3 * len(rows)).reshape(3, -1).T,
+        )
     points = sparse.csr_array(points, copy=True)
     points.sum_duplicates()
     points.eliminate_zeros()
@@ -129,8 +140,13 @@ class _BaseHDSL(IterativeLearner, _EmbeddingMixin, BilinearMixin):
     def _geometry(self) -> Geometry:
         return InnerProduct(self.components_.T, self.components_.T)
 
-    def _steps(self, triplets: SparseTriplets, scale: float, rng: Generator) -> Iterator:
-        propose, margins = partial(triplets.propose, rng), partial(triplets.margins, scale)
+    def _steps(
+        self, triplets: SparseTriplets, scale: float, rng: Generator
+    ) -> Iterator:
+        propose, margins = (
+            partial(triplets.propose, rng),
+            partial(triplets.margins, scale),
+        )
         return frank_wolfe(propose, margins, triplets.weights, self.tol)
 
     def _search(
@@ -142,17 +158,22 @@ class _BaseHDSL(IterativeLearner, _EmbeddingMixin, BilinearMixin):
             scales = list(np.array(_SCALES) / np.mean(triplets.points.data**2))
         scale, n_steps, converged = scales[len(scales) // 3], max_iter, False
         train, held = _hold_out(triplets, rng)
-        if min(len(train), len(held)) >= _MIN_HELD_OUT and (len(scales) > 1 or self.early_stopping):
+        if min(len(train), len(held)) >= _MIN_HELD_OUT and (
+            len(scales) > 1 or self.early_stopping
+        ):
             part, error = triplets.select(train), triplets.select(held).error
             options = {"max_iter": max_iter, "patience": _PATIENCE, "every": 10}
             trials = {
-                s: early_stopping(self._steps(part, s, rng), error, report=report, **options)
+                s: early_stopping(
+                    self._steps(part, s, rng), error, report=report, **options
+                )
                 for s in scales
             }
             scale = min(trials, key=lambda s: trials[s].solution[1])
-            self._dbg=[t.solution for t in trials.values()]
             if self.early_stopping:
-                n_steps = min(round(trials[scale].solution[0] / (1 - _HELD_OUT_SHARE)), max_iter)
+                n_steps = min(
+                    round(trials[scale].solution[0] / (1 - _HELD_OUT_SHARE)), max_iter
+                )
                 converged = trials[scale].converged
         final = follow(self._steps(triplets, scale, rng), n_steps, converged, report)
         return replace(final, solution=(scale, final.solution))
@@ -162,9 +183,13 @@ class _BaseHDSL(IterativeLearner, _EmbeddingMixin, BilinearMixin):
         if np.array_equal(index[:, 1], index[:, 2]):
             raise ValueError("In every triplet, b and c are identical.")
         problem = SparseTriplets(points, index, triplets.weights)
-        scale, shares = self._solve(self._search, problem, params.check_rng(self.random_state))
+        scale, shares = self._solve(
+            self._search, problem, params.check_rng(self.random_state)
+        )
         self.scale_ = float(scale)
-        self.components_ = np.sqrt(scale) * _factor(shares, features, triplets.n_features)
+        self.components_ = np.sqrt(scale) * _factor(
+            shares, features, triplets.n_features
+        )
         self.bilinear_matrix_ = (self.components_.T @ self.components_).tocsr()
 
 

@@ -38,14 +38,20 @@ _MAX_POINTS = 20_000
 class LMkNNObjective:
     """The objective as a function of A, where ``Q = AᵀA``."""
 
-    def __init__(self, predictions: Array, Y: Array, neighbors: Array, C: float) -> None:
+    def __init__(
+        self, predictions: Array, Y: Array, neighbors: Array, C: float
+    ) -> None:
         self.predictions, self.Y, self.neighbors, self.C = predictions, Y, neighbors, C
-        self._label_losses = np.array([np.abs(Y - Y[j]).sum(axis=1) for j in neighbors.T])
+        self._label_losses = np.array(
+            [np.abs(Y - Y[j]).sum(axis=1) for j in neighbors.T]
+        )
 
     def __call__(self, A: Array) -> tuple[float, Array]:
         """Return the objective and its gradient."""
         predicted, labels = self.predictions @ A.T, self.Y @ A.T
-        rivals = [squared_norms(predicted - labels[others]) for others in self.neighbors.T]
+        rivals = [
+            squared_norms(predicted - labels[others]) for others in self.neighbors.T
+        ]
         excess = self._label_losses + squared_norms(predicted - labels) - rivals
         worst = self.neighbors[np.arange(len(labels)), excess.argmax(axis=0)]
         slack, weight = np.maximum(excess.max(axis=0), 0), self.C / len(labels)

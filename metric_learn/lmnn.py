@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ._families.neighborhood import NeighborhoodLearner, working_points
+from ._families.neighborhood import LossMaker, NeighborhoodLearner, working_points
 from ._numerics.arrays import Array, Objective, as_float, squared_norms, tiles
 from ._numerics.blocks import penalised, total
 from ._numerics.margins import (
@@ -62,7 +62,9 @@ class LMNNLoss:
         def push(block: Any) -> tuple[float, Array, Array]:
             pairs, distances = measure(block)
             rows = pairs.rows
-            loss, counts[:, rows], weights = hinges(reach[:, rows], pairs.anchors, distances)
+            loss, counts[:, rows], weights = hinges(
+                reach[:, rows], pairs.anchors, distances
+            )
             crossed = X[rows].T @ (pairs.matrix(weights, len(X)) @ X)
             return loss, np.bincount(pairs.others, weights, len(X)), crossed
 
@@ -82,7 +84,9 @@ class LMNNLoss:
 
     def _among(self, working_set: list[Impostors], L: Array) -> tuple[float, Array]:
         Z, reach = self._embed(L)
-        return self._sum(L, reach, lambda pairs: (pairs, pairs.distances(Z)), working_set)
+        return self._sum(
+            L, reach, lambda pairs: (pairs, pairs.distances(Z)), working_set
+        )
 
     def near(self, L: Array) -> Objective:
         """Return a cheaper lower bound, exact around L: it keeps the close pairs."""
@@ -102,6 +106,19 @@ def _make_loss(
 ) -> LMNNLoss:
     targets = target_neighbors(X if metric is None else X @ metric.T, labels, k)
     return LMNNLoss(working_points(frame, X), labels, targets, mu)
+
+
+def _make_batch_loss(
+    k: int, mu: float, frame: Frame, X: Array, labels: Array
+) -> Objective:
+    W = working_points(frame, X)
+
+    def loss(L: Array) -> tuple[float, Array]:
+        # A batch lacks a point's true neighbours anyway, and its Euclidean ones are so
+        # far off that pulling them in would flatten the metric.
+        return LMNNLoss(W, labels, target_neighbors(W @ L.T, labels, k), mu)(L)
+
+    return loss
 
 
 @documented()
@@ -134,6 +151,7 @@ class LMNN(NeighborhoodLearner):
         An older spelling of `n_neighbors`.
     n_passes : int, default=1
         Each pass after the first chooses the targets again, under the learned metric.
+        'sgd' and `partial_fit` do so in every batch.
     $alpha
     $solver
     $warm_start
@@ -214,11 +232,14 @@ class LMNN(NeighborhoodLearner):
     def _loss_maker(self) -> Callable[[Frame, Array, Array], LMNNLoss]:
         return partial(_make_loss, self.n_neighbors, self.regularization, self._guide)
 
+    def _batch_loss_maker(self) -> LossMaker:
+        return partial(_make_batch_loss, self.n_neighbors, self.regularization)
+
     def _tolerance(self) -> float:
         return self.convergence_tol
 
     def _fit_sorted(self, frame: Frame, X: Array, y: Array) -> Array:
-        loss, penalty = self._loss_maker()(frame, X, y), self._penalty(frame)
+        loss, penalty = self._loss_maker()(frame, X, y), self._penalty(frame, len(X))
         return self._solve(
             working_set_lbfgs,
             penalised(loss, penalty),

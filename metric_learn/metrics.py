@@ -94,7 +94,9 @@ def retrieval_scores(
             )
         names, codes = encode_labels(gallery_y, len(stored), name="gallery_y")
         numbers = {name: number for number, name in enumerate(classes)}
-        stored_labels = np.array([numbers.get(name, len(classes)) for name in names])[codes]
+        stored_labels = np.array([numbers.get(name, len(classes)) for name in names])[
+            codes
+        ]
 
     n_matches = np.bincount(stored_labels, minlength=len(classes))[labels] - itself
     kept = np.flatnonzero(n_matches)
@@ -106,7 +108,9 @@ def retrieval_scores(
     depth = min(max([n_matches.max(), *ks]) + itself, len(stored))
     sums: Counter = Counter()
     with threaded():
-        for part, _, found in iter_nearest(geometry, queries.select(kept), stored, depth):
+        for part, _, found in iter_nearest(
+            geometry, queries.select(kept), stored, depth
+        ):
             rows = kept[part]
             if itself:
                 found = found[others_than(found, rows)].reshape(len(rows), -1)

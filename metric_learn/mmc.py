@@ -77,7 +77,9 @@ class _BaseMMC(IterativeLearner, MahalanobisMixin):
         rng = params.check_rng(self.random_state)
         root = prior_root(self.init, tuples.rows, rng, "init", definite=False)
         near, far, _, _ = tuples.map_differences(pair_scatters).reduce()
-        budget = self.diagonal_c / 2 if self.diagonal else np.vdot(root @ near, root) / 100
+        budget = (
+            self.diagonal_c / 2 if self.diagonal else np.vdot(root @ near, root) / 100
+        )
         if not (budget > 0 and near.any()):
             raise ValueError(
                 "MMC bounds the distances of the similar pairs, but under init they are "

@@ -22,7 +22,9 @@ __all__ = ["DisjointTupleKFold"]
 
 def _components(first: Array, second: Array, n: int) -> Array:
     """Label the connected components of the graph with the given edges."""
-    graph = sparse.coo_array((np.ones(first.size), (first.ravel(), second.ravel())), (n, n))
+    graph = sparse.coo_array(
+        (np.ones(first.size), (first.ravel(), second.ravel())), (n, n)
+    )
     return connected_components(graph, directed=False)[1]
 
 
@@ -109,7 +111,11 @@ class DisjointTupleKFold(BaseCrossValidator):
         """Number whatever must stay on one side, at each place of each tuple."""
         tuples = as_array(X, "X")
         refuse_dask(tuples, "DisjointTupleKFold")
-        if tuples.ndim not in (2, 3) or tuples.shape[1] not in (2, 3, 4) or not tuples.size:
+        if (
+            tuples.ndim not in (2, 3)
+            or tuples.shape[1] not in (2, 3, 4)
+            or not tuples.size
+        ):
             raise ValueError(
                 "X must hold pairs, triplets or quadruplets, in shape (n_tuples, size) or "
                 f"(n_tuples, size, n_features), got shape {tuples.shape}."

@@ -15,7 +15,16 @@ from numpy.typing import ArrayLike
 
 from ._families.refinement import RefiningLearner, Split
 from ._families.voting import NeighborsMixin
-from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_dense, scatter, single_if_safe, slices, squared_norms
+from ._numerics.arrays import (
+    TILE_SIZE,
+    Array,
+    Matrix,
+    as_dense,
+    scatter,
+    single_if_safe,
+    slices,
+    squared_norms,
+)
 from ._numerics.classes import distance_factors
 from ._numerics.geometry import Distance, Geometry
 from ._numerics.margins import Impostors, hinges, target_differences, target_neighbors
@@ -50,7 +59,9 @@ class MultiMetricLoss:
         self._members = [np.flatnonzero(owners == m) for m in range(owners.max() + 1)]
         self._exists, self._pulls = target_differences(X, targets)
 
-    def _push(self, L: Array, members: Array, reach: Array) -> tuple[float, Array, Array]:
+    def _push(
+        self, L: Array, members: Array, reach: Array
+    ) -> tuple[float, Array, Array]:
         """Return the hinge loss due to the impostors that one matrix measures."""
         X, farthest = self.X, reach.max(axis=0)
         left, right = distance_factors(X @ L.T)
@@ -58,13 +69,19 @@ class MultiMetricLoss:
         loss, counts, push = 0.0, np.empty_like(reach), np.zeros((X.shape[1],) * 2)
         for rows in slices(len(X), 4 * TILE_SIZE // max(len(members), 1)):
             tile = left[rows] @ right
-            anchors, columns = np.divmod(np.flatnonzero(tile < farthest[rows, None]), len(members))
+            anchors, columns = np.divmod(
+                np.flatnonzero(tile < farthest[rows, None]), len(members)
+            )
             strangers = self.labels[rows][anchors] != self.labels[members[columns]]
             anchors, columns = anchors[strangers], columns[strangers]
-            value, counts[:, rows], weights = hinges(reach[:, rows], anchors, tile[anchors, columns])
+            value, counts[:, rows], weights = hinges(
+                reach[:, rows], anchors, tile[anchors, columns]
+            )
             pairs = Impostors(rows, anchors, columns).matrix(weights, len(members))
             crossed = X[rows].T @ (pairs @ X[members])
-            push += scatter(X[rows], pairs.sum(axis=1)) + scatter(X[members], pairs.sum(axis=0))
+            push += scatter(X[rows], pairs.sum(axis=1)) + scatter(
+                X[members], pairs.sum(axis=0)
+            )
             push -= crossed + crossed.T
             loss += value
         return loss, counts, push
@@ -83,7 +100,9 @@ class MultiMetricLoss:
             gradient[m] -= 2 * (1 - mu) * maps[m] @ push
         for m, members in enumerate(self._members):
             V = self._pulls[:, members].reshape(-1, self.X.shape[1])
-            gradient[m] += 2 * maps[m] @ scatter(V, mu + (1 - mu) * counts[:, members].ravel())
+            gradient[m] += (
+                2 * maps[m] @ scatter(V, mu + (1 - mu) * counts[:, members].ravel())
+            )
         return mu * pulled.sum(dtype=float) + (1 - mu) * loss, gradient
 
 
@@ -203,9 +222,15 @@ class MultiMetricLMNN(NeighborsMixin, RefiningLearner):
             labels = split.labels[rows]
             targets = target_neighbors(Z[rows], labels, self.n_neighbors)
             loss = MultiMetricLoss(
-                single_if_safe(Z[rows]), labels, owners[rows], targets, self.regularization
+                single_if_safe(Z[rows]),
+                labels,
+                owners[rows],
+                targets,
+                self.regularization,
             )
-            return iterates(loss, np.tile(np.eye(Z.shape[1]), (owners.max() + 1, 1, 1)), tol=1e-4)
+            return iterates(
+                loss, np.tile(np.eye(Z.shape[1]), (owners.max() + 1, 1, 1)), tol=1e-4
+            )
 
         def error(maps: Array) -> float:
             gallery = np.column_stack([Z[split.train], owners[split.train]])

@@ -26,7 +26,9 @@ def _tile_loss(labels: Array, tile: Array, rows: slice) -> tuple[float, Array]:
     sums = tile @ np.ones(tile.shape[1], tile.dtype)
     mixed = labels[rows.start] != labels[rows.stop - 1]
     same = (labels[rows, None] == labels[span]).astype(tile.dtype) if mixed else None
-    right = (own.sum(axis=1) if same is None else np.einsum("ij,ij->i", own, same)) / sums
+    right = (
+        own.sum(axis=1) if same is None else np.einsum("ij,ij->i", own, same)
+    ) / sums
     # Factoring p_i out of the slope leaves the other classes' columns untouched.
     boost = 1 / np.where(right > 0, right, 1)[:, None]
     own *= 1 - (boost if same is None else boost * same)

@@ -73,7 +73,9 @@ def _passes(
 ) -> Result:
     history: list[float] = []
     for _ in range(max_iter):
-        ordered = triplets if rng is None else triplets.select(rng.permutation(len(triplets)))
+        ordered = (
+            triplets if rng is None else triplets.select(rng.permutation(len(triplets)))
+        )
         history.append(oasis_pass(W, ordered, C))
         report(history[-1])
         if len(history) > 1 and history[-2] - history[-1] <= tol * history[0]:

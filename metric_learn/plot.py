@@ -97,7 +97,13 @@ class EmbeddingDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: ArrayLike, y: Any = None, *, ax: Any = None, **kwargs: Any
+        cls,
+        estimator: Any,
+        X: ArrayLike,
+        y: Any = None,
+        *,
+        ax: Any = None,
+        **kwargs: Any,
     ) -> Self:
         """Draw `X` as the learner receives it, and as it transforms it.
 
@@ -176,7 +182,13 @@ class PairDistanceDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, pairs: ArrayLike, y: ArrayLike, *, ax: Any = None, **kwargs: Any
+        cls,
+        estimator: Any,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        *,
+        ax: Any = None,
+        **kwargs: Any,
     ) -> Self:
         """Draw the learner's distances, and its threshold if it has one.
 
@@ -252,7 +264,9 @@ class MetricMatrixDisplay:
         matrix = next(getattr(learner, n) for n in getters if hasattr(learner, n))()
         n = matrix.shape[0]
         if n > _MAX_MATRIX:
-            raise ValueError(f"{n} features are too many to plot; the limit is {_MAX_MATRIX}.")
+            raise ValueError(
+                f"{n} features are too many to plot; the limit is {_MAX_MATRIX}."
+            )
         if feature_names is None:
             feature_names = getattr(learner, "feature_names_in_", None)
         else:

@@ -80,14 +80,20 @@ class TupleTransformer(
 
     def _points(self, X: Any) -> tuple[Any, Array | None]:
         """Return the points to transform, and for tuples their places in them."""
-        array = as_array(X, "X") if self.preprocessor is not None or not is_frame(X) else X
+        array = (
+            as_array(X, "X") if self.preprocessor is not None or not is_frame(X) else X
+        )
         refuse_dask(array, "TupleTransformer")
         if len(array.shape) == 3:
             return distinct_points(array)
         if self.preprocessor is not None:
             if array.ndim == 1:
                 return fetch(self.preprocessor, array), None
-            if array.ndim == 2 and array.shape[1] in (2, 3, 4) and array.dtype.kind != "f":
+            if (
+                array.ndim == 2
+                and array.shape[1] in (2, 3, 4)
+                and array.dtype.kind != "f"
+            ):
                 indicators, places = distinct_points(array)
                 return fetch(self.preprocessor, indicators), places
         return X, None
@@ -105,7 +111,9 @@ class TupleTransformer(
         $self
         """
         points, places = self._points(X)
-        self.transformer_ = clone(self.transformer).fit(points, y if places is None else None)
+        self.transformer_ = clone(self.transformer).fit(
+            points, y if places is None else None
+        )
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.transformer_, name):
                 setattr(self, name, getattr(self.transformer_, name))
@@ -127,7 +135,9 @@ class TupleTransformer(
         check_is_fitted(self)
         points, places = self._points(X)
         transformed = self.transformer_.transform(points)
-        return transformed if places is None else np.asarray(as_dense(transformed))[places]
+        return (
+            transformed if places is None else np.asarray(as_dense(transformed))[places]
+        )
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the transformer's names for its output.

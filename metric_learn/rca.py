@@ -81,7 +81,9 @@ class _BaseRCA(SupervisedLearner, MahalanobisMixin):
         self._moments_: dict = vars(moments)
         _, directions = within_whitening(self._within_, moments.scatter)
         n_components = self.n_components or points.n_features
-        self.components_ = with_rows(np.sqrt(moments.count) * directions.T, n_components)
+        self.components_ = with_rows(
+            np.sqrt(moments.count) * directions.T, n_components
+        )
         return self
 
 
@@ -118,7 +120,9 @@ class RCA(_BaseRCA):
     __metadata_request__fit = {"chunks": UNUSED}
     __metadata_request__partial_fit = {"chunks": UNUSED}
 
-    def __init__(self, n_components: int | None = None, preprocessor: Any = None) -> None:
+    def __init__(
+        self, n_components: int | None = None, preprocessor: Any = None
+    ) -> None:
         self.n_components = n_components
         self.preprocessor = preprocessor
 

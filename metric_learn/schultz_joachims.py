@@ -32,7 +32,9 @@ class Margins:
     weights: Array
 
     @classmethod
-    def of(cls, basis: Array | None, near: Matrix, far: Matrix, weights: Array) -> "Margins":
+    def of(
+        cls, basis: Array | None, near: Matrix, far: Matrix, weights: Array
+    ) -> "Margins":
         """Measure a block of differences along the rows of `basis`, or the axes."""
         if basis is not None:
             near, far = near @ basis.T, far @ basis.T
@@ -116,7 +118,10 @@ class _BaseSchultzJoachims(IterativeLearner, MahalanobisMixin):
             )
         stiffness, gram = np.ones(len(energy)), None
         if basis is not None:
-            stiffness, gram = squared_norms(basis) ** 2, (basis[useful] @ basis[useful].T) ** 2
+            stiffness, gram = (
+                squared_norms(basis) ** 2,
+                (basis[useful] @ basis[useful].T) ** 2,
+            )
         C = self.C
         if C == "auto":
             C = triplets.weights.sum() / np.sum(energy / stiffness)
@@ -124,7 +129,9 @@ class _BaseSchultzJoachims(IterativeLearner, MahalanobisMixin):
         w = np.zeros(len(energy))
         start = self.weights_ if len(getattr(self, "weights_", ())) == len(w) else w
         blocks = blocks.map(Margins.along, useful).persist()
-        w[useful] = self._solve(_minimise, blocks, gram, C, scale, start[useful], tol=self.tol)
+        w[useful] = self._solve(
+            _minimise, blocks, gram, C, scale, start[useful], tol=self.tol
+        )
         self.weights_: Array = w
         self.C_ = float(C)
         if basis is not None:

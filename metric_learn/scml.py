@@ -69,7 +69,9 @@ class _Problem:
         self.size, self.rng = size, rng
         sample = triplets.sample(rng, _CHECK_SIZE).with_total(1)
         self._checked = sample.map_differences(_keep).persist()
-        self._cumulative = np.cumsum(triplets.weights) if np.ptp(triplets.weights) else None
+        self._cumulative = (
+            np.cumsum(triplets.weights) if np.ptp(triplets.weights) else None
+        )
 
     def _draw(self, n: int) -> Array:
         draws = self.rng.random(n)
@@ -79,6 +81,7 @@ class _Problem:
 
     def unit(self) -> float:
         """Return the mean squared difference in one coordinate of the triplets."""
+
         def spread(block: tuple) -> float:
             near, far, weights = block
             return weights @ (squared_norms(near) + squared_norms(far))
@@ -97,7 +100,10 @@ class _Problem:
             count = part.stop - part.start
             a, b, c = self.triplets.rows.select(self._draw(count * self.size)).read()
             scaled = (np.float32(V / np.sqrt(unit)) for V in ((a - c) + (a - b), b - c))
-            runs = [slice(self.size * s.start, self.size * s.stop) for s in slices(count, per_tile)]
+            runs = [
+                slice(self.size * s.start, self.size * s.stop)
+                for s in slices(count, per_tile)
+            ]
             for gains in list(parallel_map(partial(_gains, basis, *scaled), runs)):
                 yield from gains.reshape(-1, self.size, basis.shape[1])
 
@@ -320,8 +326,14 @@ class SCML_Supervised(TuplesFromLabels, _BaseSCML):
     def _make_tuples(self, points: Rows, classes: Classes, rng: Generator) -> Tuples:
         rows, labels = classes.sample(_MAX_POINTS, rng)
         X = points.select(rows).read()
-        if isinstance(self.basis, str) and self.basis == "lda" and not hasattr(self, "basis_"):
+        if (
+            isinstance(self.basis, str)
+            and self.basis == "lda"
+            and not hasattr(self, "basis_")
+        ):
             n_basis = self.n_basis or 20 * points.n_features
             self.basis_ = local_discriminant_bases(X, labels, n_basis, rng)
-        triplets = knn_triplets(Rows(X), Classes(labels), self.k_genuine, self.k_impostor)
+        triplets = knn_triplets(
+            Rows(X), Classes(labels), self.k_genuine, self.k_impostor
+        )
         return Tuples.unweighted(Rows(X, triplets))

@@ -44,13 +44,17 @@ class _BaseSDML(IterativeLearner, ScatterLearner):
         balance = self.balance_param
         if balance == "auto":
             # Without a limit, the pairs weigh as much as the prior on average.
-            balance = _SAFE_SHARE * limit if limit < np.inf else 1 / (values.mean() or 1)
+            balance = (
+                _SAFE_SHARE * limit if limit < np.inf else 1 / (values.mean() or 1)
+            )
         inverse_root = np.linalg.inv(root)
         A = inverse_root @ inverse_root.T + balance * signed
         earlier = self._earlier_components() if self.warm_start else None
         start = None if earlier is None else earlier.T @ earlier
         try:
-            M = self._solve(graphical_lasso, A, self.sparsity_param, start, tol=self.tol)
+            M = self._solve(
+                graphical_lasso, A, self.sparsity_param, start, tol=self.tol
+            )
         except UnboundedError:
             raise _BalanceError(
                 f"SDML has no solution for balance_param={balance:g}, as the dissimilar "
@@ -69,7 +73,7 @@ sparsity_param : float, default=0.01
     The weight of the L1 penalty on the off-diagonal entries of M.""",
     stopping="""
 $max_iter
-tol : float, default=1e-6
+tol : float, default=1e-4
     The duality gap, for each feature, at which the solver stops.
 $warm_start""",
     balance_param_="""
@@ -117,7 +121,7 @@ class SDML(_PairsClassifierMixin, _BaseSDML):
         random_state: Any = None,
         *,
         max_iter: int = 1000,
-        tol: float = 1e-6,
+        tol: float = 1e-4,
         warm_start: bool = False,
     ) -> None:
         self.balance_param = balance_param
@@ -165,7 +169,7 @@ class SDML_Supervised(PairsFromLabels, _BaseSDML):
         num_constraints: int = params.DEPRECATED,
         *,
         max_iter: int = 1000,
-        tol: float = 1e-6,
+        tol: float = 1e-4,
         warm_start: bool = False,
         unlabeled: Any = "auto",
     ) -> None:

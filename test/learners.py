@@ -37,7 +37,11 @@ def target_name(cls):
 
 
 def takes_classes(cls):
-    return not size_of(cls) and target_name(cls) == "y" and cls.__name__ not in ("MLKR", "Covariance")
+    return (
+        not size_of(cls)
+        and target_name(cls) == "y"
+        and cls.__name__ not in ("MLKR", "Covariance")
+    )
 
 
 def each(condition=lambda cls: True):
@@ -76,9 +80,13 @@ def index_tuples(y, size, n=120, seed=0):
     near = np.c_[first, second][same & (first != second)][:n]
     far = np.c_[first, second][~same][:n]
     if size == 2:
-        return np.stack([near, far], axis=1).reshape(-1, 2)[:n], (np.tile([1, -1], n)[:n],)
+        return np.stack([near, far], axis=1).reshape(-1, 2)[:n], (
+            np.tile([1, -1], n)[:n],
+        )
     if size == 3:
-        return np.c_[near, [rng.choice(np.flatnonzero(y != y[a])) for a in near[:, 0]]], ()
+        return np.c_[
+            near, [rng.choice(np.flatnonzero(y != y[a])) for a in near[:, 0]]
+        ], ()
     return np.c_[near, far], ()
 
 
@@ -112,7 +120,9 @@ def assert_close(actual, expected, rtol=1e-6):
     """Compare relative to the largest entry, which suits values near zero."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=rtol * np.abs(expected).max())
+    np.testing.assert_allclose(
+        actual, expected, rtol=0, atol=rtol * np.abs(expected).max()
+    )
 
 
 def neighbor_accuracy(model, X, y):

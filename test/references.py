@@ -38,7 +38,9 @@ def lsml_loss(M, quadruplets, weights):
 
 
 def triplet_hinges(M, triplets):
-    return np.array([max(1 + squared(M, a, b) - squared(M, a, c), 0) for a, b, c in triplets])
+    return np.array(
+        [max(1 + squared(M, a, b) - squared(M, a, c), 0) for a, b, c in triplets]
+    )
 
 
 def neighbor_probabilities(L, X):

@@ -19,7 +19,13 @@ S, D = ref.pair_scatter(pairs[signs == 1]), ref.pair_scatter(pairs[signs == -1])
 
 @pytest.mark.parametrize(
     "points",
-    [X, np.c_[X, X[:, 0] - 3 * X[:, 1], np.full(45, 0.1)], blobs(10, 30)[0], blobs(20, 250)[0], blobs(300, 210)[0]],
+    [
+        X,
+        np.c_[X, X[:, 0] - 3 * X[:, 1], np.full(45, 0.1)],
+        blobs(10, 30)[0],
+        blobs(20, 250)[0],
+        blobs(300, 210)[0],
+    ],
     ids=["full rank", "dependent", "wide", "very wide", "large"],
 )
 def test_covariance_is_the_pseudo_inverse(points):
@@ -33,10 +39,14 @@ def test_rca(n):
     X, chunks = blobs(n, n_classes=3)
     chunks[:7] = -1
     used = X[chunks >= 0]
-    C = sum(np.cov(X[chunks == c].T, ddof=0) * np.sum(chunks == c) for c in range(3)) / len(used)
+    C = sum(
+        np.cov(X[chunks == c].T, ddof=0) * np.sum(chunks == c) for c in range(3)
+    ) / len(used)
     assert_close(RCA().fit(X, chunks).get_mahalanobis_matrix(), np.linalg.inv(C))
     top = linalg.eigh(np.cov(used.T), C)[1][:, -2:]
-    assert_close(RCA(n_components=2).fit(X, chunks).get_mahalanobis_matrix(), top @ top.T)
+    assert_close(
+        RCA(n_components=2).fit(X, chunks).get_mahalanobis_matrix(), top @ top.T
+    )
 
 
 def test_rca_keeps_a_feature_that_is_constant_within_chunks():
@@ -121,7 +131,9 @@ def test_components_from_metric(M):
 def test_components_from_metric_refuses_what_is_no_metric():
     with pytest.raises(NonPSDError, match=r"-0\.001"):
         components_from_metric(np.diag([1, -1e-3]))
-    assert_close(components_from_metric(np.diag([1, -1e-3]), tol=1e-2), np.diag([1.0, 0]))
+    assert_close(
+        components_from_metric(np.diag([1, -1e-3]), tol=1e-2), np.diag([1.0, 0])
+    )
     with pytest.raises(ValueError, match="symmetric"):
         components_from_metric([[1, 1], [0, 1]])
     with pytest.raises(ValueError, match="square"):

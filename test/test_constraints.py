@@ -13,7 +13,10 @@ def test_a_twin_is_its_learner_on_the_same_constraints():
     drawn = Constraints(y).positive_negative_pairs(180, random_state=3)
     pairs, signs = wrap_pairs(X, drawn)
     assert_close(pairs[180], X[[drawn[2][0], drawn[3][0]]])
-    assert_close(ITML_Supervised(random_state=3).fit(X, y).components_, ITML().fit(pairs, signs).components_)
+    assert_close(
+        ITML_Supervised(random_state=3).fit(X, y).components_,
+        ITML().fit(pairs, signs).components_,
+    )
 
 
 def test_asking_for_more_pairs_than_exist_warns():
@@ -43,11 +46,17 @@ def test_chunks_are_pure_and_favour_no_class():
     [
         (lambda: Constraints(y).chunks(31), "only 30 chunks"),
         (lambda: Constraints(y).positive_negative_pairs(0), "n_constraints must be"),
-        (lambda: Constraints(y).positive_negative_pairs(1, random_state=-1), "random_state must be"),
+        (
+            lambda: Constraints(y).positive_negative_pairs(1, random_state=-1),
+            "random_state must be",
+        ),
         (lambda: Constraints([1, 1]).positive_negative_pairs(1), "one class"),
         (lambda: Constraints(y).iter_pairs(0), "batch_size must be"),
         (lambda: Constraints(y).generate_knntriplets(X[1:], 1, 1), "60 values for 59"),
-        (lambda: Constraints(y).generate_knntriplets(sparse.csr_array(X), 1, 1), "TruncatedSVD"),
+        (
+            lambda: Constraints(y).generate_knntriplets(sparse.csr_array(X), 1, 1),
+            "TruncatedSVD",
+        ),
         (lambda: wrap_pairs(X, ([0], [1, 2], [], [])), "as long as"),
         (lambda: wrap_pairs(X, ([0], [-1], [], [])), "is -1"),
     ],

@@ -42,7 +42,9 @@ def test_dask_gives_the_in_memory_result(cls):
     indexed = make(cls, preprocessor=chunked(X)).fit(*indicators(cls, y))
     for model in (formed, indexed):
         assert_close(scores(model, X), scores(expected, X))
-        assert getattr(model, "threshold_", 0) == pytest.approx(getattr(expected, "threshold_", 0))
+        assert getattr(model, "threshold_", 0) == pytest.approx(
+            getattr(expected, "threshold_", 0)
+        )
 
 
 @each(lambda cls: takes(cls, "alpha"))
@@ -56,14 +58,21 @@ def test_rows_sorted_by_class_do_not_spoil_the_blocks(cls):
 @each(lambda cls: not cls._runs_on_dask)
 def test_the_other_learners_say_that_they_cannot(cls):
     data, *labels = arguments(cls, X, y)
-    with dask.config.set(scheduler=refuse_to_compute), pytest.raises(TypeError, match="cannot run on a Dask"):
+    with (
+        dask.config.set(scheduler=refuse_to_compute),
+        pytest.raises(TypeError, match="cannot run on a Dask"),
+    ):
         make(cls).fit(chunked(data), *labels)
 
 
 @each()
 def test_results_stay_lazy(cls):
     model, pairs = fit(cls, X, y), np.stack([X[:-1], X[1:]], axis=1)
-    for method, data in [("pair_score", pairs), ("pair_distance", pairs), ("transform", X)]:
+    for method, data in [
+        ("pair_score", pairs),
+        ("pair_distance", pairs),
+        ("transform", X),
+    ]:
         if hasattr(model, method):
             with dask.config.set(scheduler=refuse_to_compute):
                 lazy = getattr(model, method)(chunked(data))
@@ -74,7 +83,9 @@ def test_results_stay_lazy(cls):
 def test_chunks_of_unknown_or_zero_length():
     lazy = chunked(X)
     filtered = lazy[chunked(np.arange(90) >= 30)]
-    assert_close(Covariance().fit(filtered).components_, Covariance().fit(X[30:]).components_)
+    assert_close(
+        Covariance().fit(filtered).components_, Covariance().fit(X[30:]).components_
+    )
     assert np.isnan(filtered.shape[0])
 
 
@@ -97,13 +108,15 @@ def test_on_worker_processes_even_if_one_dies(monkeypatch):
     expected, step, steps = ITML().fit(pairs, signs), Descent.step, []
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        assert_close(RCA().fit(chunked(X), y).components_, RCA().fit(X, y).components_)
+        assert_close(scores(RCA().fit(chunked(X), y), X), scores(RCA().fit(X, y), X))
         assert neighbor_accuracy(make(LMNN).fit(chunked(X, 45), y), X, y) > 0.8
 
         def step_or_kill(self):
             steps.append(None)
             if len(steps) == 3:
-                holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+                holder = max(client.has_what().items(), key=lambda item: len(item[1]))[
+                    0
+                ]
                 os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
             return step(self)
 

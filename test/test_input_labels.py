@@ -52,7 +52,11 @@ def test_any_distinct_values_are_classes(cls):
         assert_close(scores(fit(cls, X, labels), X), expected)
     for column in (7 - y[:, None], pd.DataFrame({"label": words})):
         # scikit-learn's checks require this warning of a classifier.
-        with pytest.warns(DataConversionWarning) if is_classifier(cls()) else nullcontext():
+        with (
+            pytest.warns(DataConversionWarning)
+            if is_classifier(cls())
+            else nullcontext()
+        ):
             assert_close(scores(fit(cls, X, column), X), expected)
 
 
@@ -89,7 +93,11 @@ def test_unlabelled_rows_are_left_out(cls):
     assert len(caught) == 1
     assert caught[0].filename.endswith("learners.py")
     words = np.array(["a", "b", "c", "?"])[labels]
-    for marked, marker in [(labels, -1), (words, "?"), (np.where(labels < 0, np.nan, labels), np.nan)]:
+    for marked, marker in [
+        (labels, -1),
+        (words, "?"),
+        (np.where(labels < 0, np.nan, labels), np.nan),
+    ]:
         assert_close(scores(fit(cls, points, marked, unlabeled=marker), X), expected)
     assert_close(scores(fit(cls, X, y - 2, unlabeled=None), X), expected)
 
@@ -105,7 +113,11 @@ def test_tiny_classes_fit(cls):
 def test_thousands_of_classes_fit_in_little_memory(cls):
     rng = np.random.default_rng(0)
     labels = np.r_[np.arange(5749), np.arange(250)]
-    points = rng.normal(size=(5749, 3))[labels] + rng.normal(size=(5999, 3)) * [0.001, 0.01, 0.1]
+    points = rng.normal(size=(5749, 3))[labels] + rng.normal(size=(5999, 3)) * [
+        0.001,
+        0.01,
+        0.1,
+    ]
     tracemalloc.start()
     try:
         model = fit(cls, points, labels)
@@ -131,9 +143,17 @@ def test_other_targets_are_checked():
 
 
 def test_other_targets_have_no_unit_and_no_names():
-    assert_close(MLKR().fit(X, 1e6 * X[:, 0] + 1e9).components_, MLKR().fit(X, X[:, 0]).components_, 1e-4)
-    assert_close(RCA().fit(X, y.astype(str)).components_, RCA().fit(X, 1000 * y).components_)
-    assert LMNN().fit(X, np.array(["b", "c", "a"])[y]).labels_.tolist() == [1, 2, 0] * 20
+    assert_close(
+        MLKR().fit(X, 1e6 * X[:, 0] + 1e9).components_,
+        MLKR().fit(X, X[:, 0]).components_,
+        1e-4,
+    )
+    assert_close(
+        RCA().fit(X, y.astype(str)).components_, RCA().fit(X, 1000 * y).components_
+    )
+    assert (
+        LMNN().fit(X, np.array(["b", "c", "a"])[y]).labels_.tolist() == [1, 2, 0] * 20
+    )
 
 
 @each(takes_pairs)
@@ -148,7 +168,12 @@ def test_pair_labels_keep_their_own_two_values(cls):
         assert model.predict(pairs).dtype == labels.dtype
         assert np.array_equal(model.predict(pairs), np.where(accepted, high, low))
         assert model.score(pairs, labels) == expected.score(pairs, signs)
-    for labels in (signs + 2, np.arange(120) % 3 - 1, signs.astype(str), signs * np.nan):
+    for labels in (
+        signs + 2,
+        np.arange(120) % 3 - 1,
+        signs.astype(str),
+        signs * np.nan,
+    ):
         with pytest.raises(ValueError, match="similar .* but holds"):
             make(cls).fit(pairs, labels)
 
@@ -221,8 +246,14 @@ def test_weights_remove_and_repeat(cls):
 def test_ordered_tuples_take_no_labels(cls):
     (data,) = arguments(cls, X, y)
     model = make(cls).fit(data, y=np.ones(120))
-    assert model.score(data, np.ones(120)) == model.score(data) == np.mean(model.predict(data) == 1)
-    expected = model.pair_score(data[:, :2]) - model.pair_score(data[:, [0 if size_of(cls) == 3 else 2, -1]])
+    assert (
+        model.score(data, np.ones(120))
+        == model.score(data)
+        == np.mean(model.predict(data) == 1)
+    )
+    expected = model.pair_score(data[:, :2]) - model.pair_score(
+        data[:, [0 if size_of(cls) == 3 else 2, -1]]
+    )
     assert_close(model.decision_function(data), expected)
     for method in (model.fit, model.score):
         with pytest.raises(ValueError, match="order is the supervision"):
@@ -254,7 +285,9 @@ def test_wrong_shapes_state_the_right_one(cls):
     with pytest.raises(ValueError, match=r"expecting 4 features.*\(5, 2, 4\)"):
         model.pair_score(np.zeros((5, 2, 3)))
     if size_of(cls):
-        with pytest.raises(ValueError, match=rf"shape \(n_tuples, {size_of(cls)}, n_features\)"):
+        with pytest.raises(
+            ValueError, match=rf"shape \(n_tuples, {size_of(cls)}, n_features\)"
+        ):
             model.fit(np.zeros((120, 5, 4)), *arguments(cls, X, y)[1:])
 
 
@@ -267,7 +300,9 @@ def test_a_callable_is_asked_once_for_each_key(cls):
         return pd.DataFrame(X[[int(key[4:]) for key in keys]], columns=list("abcd"))
 
     index, *labels = indicators(cls, y)
-    model = make(cls, preprocessor=read).fit(np.char.add("key-", index.astype(str)), *labels)
+    model = make(cls, preprocessor=read).fit(
+        np.char.add("key-", index.astype(str)), *labels
+    )
     assert len(asked) == len(set(asked)) == len(np.unique(index))
     assert list(model.feature_names_in_) == list("abcd")
     assert model.preprocessor_ is read
@@ -279,6 +314,9 @@ def test_a_failing_callable_is_reported(cls):
     with pytest.raises(PreprocessorError, match="KeyError") as caught:
         make(cls, preprocessor=lambda keys: {}["gone"]).fit(*indicators(cls, y))
     assert isinstance(caught.value.__cause__, KeyError)
-    for read, message in [(lambda i: X[i][1:], "returned shape"), (lambda i: X[i] * np.nan, "NaN")]:
+    for read, message in [
+        (lambda i: X[i][1:], "returned shape"),
+        (lambda i: X[i] * np.nan, "NaN"),
+    ]:
         with pytest.raises(ValueError, match=message):
             make(cls, preprocessor=read).fit(*indicators(cls, y))

@@ -78,18 +78,30 @@ def test_types_give_the_same_as_float64(cls):
     for convert in CONTAINERS.values():
         model = make(cls).fit(convert(data), *labels)
         assert_close(model.pair_score(convert(pairs)), scores(expected, floats), 1e-12)
-        assert_close(model.pairwise_score(convert(PIXELS)), expected.pairwise_score(floats), 1e-12)
-        assert model.get_metric()(*convert(PIXELS[:2])) == pytest.approx(expected.get_metric()(*floats[:2]))
+        assert_close(
+            model.pairwise_score(convert(PIXELS)),
+            expected.pairwise_score(floats),
+            1e-12,
+        )
+        assert model.get_metric()(*convert(PIXELS[:2])) == pytest.approx(
+            expected.get_metric()(*floats[:2])
+        )
         if hasattr(model, "transform"):
             assert_close(model.transform(convert(PIXELS)), expected.transform(floats))
 
 
 @each()
 def test_bools_count_as_zero_and_one(cls):
-    bits = np.c_[X > 0, np.unpackbits(np.arange(60, dtype=np.uint8)[:, None], axis=1)] > 0
+    bits = (
+        np.c_[X > 0, np.unpackbits(np.arange(60, dtype=np.uint8)[:, None], axis=1)] > 0
+    )
     model = fit(cls, bits, y)
-    assert_close(scores(model, bits), scores(fit(cls, bits.astype(float), y), bits), 1e-12)
-    assert model.get_metric()(bits[0], bits[1]) == pytest.approx(model.score_pairs(bits[None, :2])[0])
+    assert_close(
+        scores(model, bits), scores(fit(cls, bits.astype(float), y), bits), 1e-12
+    )
+    assert model.get_metric()(bits[0], bits[1]) == pytest.approx(
+        model.score_pairs(bits[None, :2])[0]
+    )
 
 
 @each()
@@ -98,7 +110,9 @@ def test_frames_give_the_same_and_their_names_are_checked(cls, library):
     if library == "polars":
         frame = pl.DataFrame(PIXELS, schema=NAMES)
     else:
-        frame = pd.DataFrame(PIXELS, columns=NAMES).astype({"a": "UInt8", "b": "Float64"})
+        frame = pd.DataFrame(PIXELS, columns=NAMES).astype(
+            {"a": "UInt8", "b": "Float64"}
+        )
     model = fit_points(cls, frame)
     assert list(model.feature_names_in_) == NAMES
     assert_close(scores(model, PIXELS), scores(fit(cls, PIXELS, y), PIXELS), 1e-12)
@@ -121,7 +135,10 @@ def test_frames_give_the_same_and_their_names_are_checked(cls, library):
 def test_transform_takes_sparse_input_and_keeps_float32(cls):
     model = fit(cls, X, y)
     embedded = model.transform(sparse.coo_matrix(X))
-    assert_close(embedded.toarray() if sparse.issparse(embedded) else embedded, model.transform(X))
+    assert_close(
+        embedded.toarray() if sparse.issparse(embedded) else embedded,
+        model.transform(X),
+    )
     assert model.transform(X.astype(np.float32)).dtype == np.float32
 
 
@@ -150,7 +167,14 @@ def test_offset_does_not_matter(cls):
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("NCA", 0.92), ("LMNN", 0.92), ("MLKR", 0.92), ("LFDA", 0.92), ("RCA_Supervised", 0.92), ("ITML_Supervised", 0.85)],
+    [
+        ("NCA", 0.92),
+        ("LMNN", 0.92),
+        ("MLKR", 0.92),
+        ("LFDA", 0.92),
+        ("RCA_Supervised", 0.92),
+        ("ITML_Supervised", 0.85),
+    ],
 )
 def test_columns_in_very_different_units(name, least):
     pipeline = make_pipeline(make(getattr(metric_learn, name)), KNeighborsClassifier(3))
@@ -161,7 +185,10 @@ def test_columns_in_very_different_units(name, least):
 def test_redundant_columns_do_no_harm(cls):
     padded = np.c_[X, np.full(60, 0.1), X[:, 0], X[:, 1] - X[:, 2]]
     model = fit(cls, padded, y)
-    assert neighbor_accuracy(model, padded, y) >= neighbor_accuracy(fit(cls, X, y), X, y) - 0.12
+    assert (
+        neighbor_accuracy(model, padded, y)
+        >= neighbor_accuracy(fit(cls, X, y), X, y) - 0.12
+    )
     typical = np.abs(scores(model, padded)).mean()
     for unseen in (np.eye(7)[4], np.eye(7)[0] - np.eye(7)[5]):
         assert -model.pair_score([[padded[0], padded[0] + unseen]])[0] < 10 * typical
@@ -219,7 +246,11 @@ def test_bad_values_are_named(cls):
         assert len(str(caught.value)) < 400
         with pytest.raises(ValueError, match=message):
             model.pair_score(spoil(np.stack([X, X], axis=1)))
-    for u, message in [(X[0] * np.nan, "finite"), (X[0] * 1j, "real"), (X[0, :1], r"shape \(4,\)")]:
+    for u, message in [
+        (X[0] * np.nan, "finite"),
+        (X[0] * 1j, "real"),
+        (X[0, :1], r"shape \(4,\)"),
+    ]:
         with pytest.raises(ValueError, match=message):
             model.get_metric()(u, X[1])
 
@@ -229,10 +260,16 @@ def test_a_bad_column_is_named(cls):
     columns = dict(zip(NAMES, X.T, strict=True))
     dates = np.arange(60).astype("datetime64[D]")
     frames = [
-        *(pd.DataFrame(columns | {"c": c}) for c in (np.nan, np.inf, "red", dates, X[:, 0] * 1j)),
+        *(
+            pd.DataFrame(columns | {"c": c})
+            for c in (np.nan, np.inf, "red", dates, X[:, 0] * 1j)
+        ),
         pd.DataFrame(columns | {"c": pd.array([1, None] * 30, "Int64")}),
         pd.DataFrame(columns | {"c": pd.array([True, None] * 30, "boolean")}),
-        *(pl.DataFrame(columns | {"c": c}) for c in ([1, None] * 30, ["red"] * 60, dates)),
+        *(
+            pl.DataFrame(columns | {"c": c})
+            for c in ([1, None] * 30, ["red"] * 60, dates)
+        ),
     ]
     for frame in frames:
         with pytest.raises(ValueError, match="column 'c'"):
@@ -255,7 +292,11 @@ def test_sparse_input_is_refused_with_a_remedy(cls):
 def test_sparse_input_gives_the_same_as_dense(cls):
     dense = np.where(np.abs(X) > 0.5, X, 0)
     model, expected = fit_points(cls, sparse.csc_matrix(dense)), fit_points(cls, dense)
-    assert_close(model.pairwise_score(sparse.csr_array(dense)), expected.pairwise_score(dense), 1e-3)
+    assert_close(
+        model.pairwise_score(sparse.csr_array(dense)),
+        expected.pairwise_score(dense),
+        1e-3,
+    )
 
 
 def has_no_width_limit(cls):
@@ -280,7 +321,12 @@ for cls in LEARNERS:
         with pytest.raises(ValueError, match="limit is 10,000"):
             fit(cls, *blobs(9, 50_000))
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parent,
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
 
 

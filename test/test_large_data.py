@@ -50,7 +50,9 @@ def has_solvers(cls):
 
 
 def sums_statistics(cls):
-    return offers(cls, "partial_fit") and not any(takes(cls, n) for n in ("batch_size", "shuffle", "unlabeled"))
+    return offers(cls, "partial_fit") and not any(
+        takes(cls, n) for n in ("batch_size", "shuffle", "unlabeled")
+    )
 
 
 def peak_memory(call):
@@ -68,16 +70,24 @@ def test_sgd_does_about_as_well_as_lbfgs(cls):
     if size_of(cls):
         index, labels = index_tuples(y, size_of(cls), 3000)
     given = (X[index], *labels) if size_of(cls) else (X, y)
-    full, stochastic = (make(cls, solver=s, batch_size=128).fit(*given) for s in ("lbfgs", "sgd"))
+    full, stochastic = (
+        make(cls, solver=s, batch_size=128).fit(*given) for s in ("lbfgs", "sgd")
+    )
     assert stochastic.converged_
-    assert neighbor_accuracy(stochastic, X_test, y_test) >= neighbor_accuracy(full, X_test, y_test) - 0.03
+    assert (
+        neighbor_accuracy(stochastic, X_test, y_test)
+        >= neighbor_accuracy(full, X_test, y_test) - 0.03
+    )
 
 
 def test_auto_switches_to_sgd_at_the_documented_sizes():
     X, y = noisy(30_001)
     auto, sgd = (make(NCA, solver=s, batch_size=64).fit(X, y) for s in ("auto", "sgd"))
     assert np.array_equal(auto.components_, sgd.components_)
-    auto, sgd = (make(ITML_Supervised, solver=s, n_constraints=250_001).fit(X, y) for s in ("auto", "sgd"))
+    auto, sgd = (
+        make(ITML_Supervised, solver=s, n_constraints=250_001).fit(X, y)
+        for s in ("auto", "sgd")
+    )
     assert np.array_equal(auto.components_, sgd.components_)
 
 
@@ -92,7 +102,10 @@ def test_batches_keep_classmates_together_among_thousands_of_classes():
 @pytest.mark.parametrize("cls", [NCA, LMNN])
 def test_sgd_learns_from_thousands_of_classes(cls):
     rng, y = np.random.default_rng(0), np.arange(6000) % 2000
-    X = np.c_[rng.normal(size=(2000, 3))[y] + 0.01 * rng.normal(size=(6000, 3)), rng.normal(size=(6000, 3))]
+    X = np.c_[
+        rng.normal(size=(2000, 3))[y] + 0.01 * rng.normal(size=(6000, 3)),
+        rng.normal(size=(6000, 3)),
+    ]
     model = make(cls, solver="sgd", batch_size=256).fit(X, y)
     assert model.feature_importances_[:3].sum() > 0.97
 

@@ -13,11 +13,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 from metric_learn import (
     GBLMNN,
-    HDSL_Supervised,
     KISSME,
     LMNN,
     NCA,
     SCML,
+    HDSL_Supervised,
     LMkNN,
     MultiMetricLMNN,
     SchultzJoachims_Supervised,
@@ -32,13 +32,17 @@ def rings(seed, n=300):
 
 def test_a_kernel_map_lets_lmnn_separate_rings():
     linear = LMNN().fit(*rings(0))
-    kernel = make_pipeline(Nystroem(gamma=1, n_components=30, random_state=0), LMNN(n_components=1))
+    kernel = make_pipeline(
+        Nystroem(gamma=1, n_components=30, random_state=0), LMNN(n_components=1)
+    )
     assert retrieval_scores(linear, *rings(1))["map_at_r"] < 0.6
     assert retrieval_scores(kernel.fit(*rings(0)), *rings(1))["map_at_r"] > 0.9
 
 
 def test_gblmnn_does_what_one_linear_dimension_cannot():
-    linear, boosted = (make(cls, n_components=1).fit(*rings(0, 600)) for cls in (LMNN, GBLMNN))
+    linear, boosted = (
+        make(cls, n_components=1).fit(*rings(0, 600)) for cls in (LMNN, GBLMNN)
+    )
     assert boosted.n_trees_ > 0
     assert np.all(np.diff(boosted.loss_curve_) < 0)
     assert held_out_accuracy(linear, *rings(0, 600), *rings(1)) < 0.8
@@ -54,17 +58,29 @@ def test_flattened_trees_predict_as_scikit_learns_do():
 def test_a_metric_for_each_class_suits_classes_of_different_shapes():
     def sticks(seed):
         rng, y = np.random.default_rng(seed), np.arange(400) % 4
-        return rng.normal(size=(400, 8)) * np.where(np.arange(8) // 2 == y[:, None], 0.05, 1), y
+        return rng.normal(size=(400, 8)) * np.where(
+            np.arange(8) // 2 == y[:, None], 0.05, 1
+        ), y
 
     (X, y), (X_test, y_test) = sticks(0), sticks(1)
     model = make(MultiMetricLMNN).fit(X, y)
-    assert model.score(X_test, y_test) > held_out_accuracy(LMNN().fit(X, y), X, y, X_test, y_test) + 0.1
-    table = np.array([np.linalg.norm((X_test - x) @ model.components_[c].T, axis=1) for x, c in zip(X, y, strict=True)]).T
+    assert (
+        model.score(X_test, y_test)
+        > held_out_accuracy(LMNN().fit(X, y), X, y, X_test, y_test) + 0.1
+    )
+    table = np.array(
+        [
+            np.linalg.norm((X_test - x) @ model.components_[c].T, axis=1)
+            for x, c in zip(X, y, strict=True)
+        ]
+    ).T
     distances, indices = model.kneighbors(X_test, 5)
     assert np.array_equal(indices, np.argsort(table)[:, :5])
     assert_close(distances, np.sort(table)[:, :5])
     first, second, third = y[indices[:, :3]].T
-    assert np.array_equal(model.predict(X_test), np.where(second == third, second, first))
+    assert np.array_equal(
+        model.predict(X_test), np.where(second == third, second, first)
+    )
 
 
 def test_lmknn_helps_multi_label_neighbours():
@@ -76,14 +92,18 @@ def test_lmknn_helps_multi_label_neighbours():
         return pipeline.score(X[400:], Y[400:])
 
     assert accuracy(LMkNN()) > accuracy(FunctionTransformer()) + 0.1
-    assert_close(LMkNN().fit(X, sparse.csr_array(Y)).components_, LMkNN().fit(X, Y).components_)
+    assert_close(
+        LMkNN().fit(X, sparse.csr_array(Y)).components_, LMkNN().fit(X, Y).components_
+    )
 
 
 @pytest.mark.parametrize("cls", [HDSL_Supervised, SchultzJoachims_Supervised])
 def test_a_million_sparse_features(cls):
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     columns = np.c_[y, rng.integers(2, 1_000_000, (200, 20))]
-    X = sparse.csr_array((np.ones(4200), columns.ravel(), np.arange(201) * 21), (200, 1_000_000))
+    X = sparse.csr_array(
+        (np.ones(4200), columns.ravel(), np.arange(201) * 21), (200, 1_000_000)
+    )
     model = make(cls).fit(X, y)
     assert sparse.issparse(model.components_)
     assert set(np.argsort((model.components_**2).sum(axis=0))[-2:]) == {0, 1}

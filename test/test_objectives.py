@@ -8,6 +8,7 @@ from scipy import sparse
 
 from metric_learn._families.prior import PriorFrame
 from metric_learn._numerics.blocks import LocalBlocks
+from metric_learn._numerics.margins import target_neighbors
 from metric_learn._numerics.starts import make_frame
 from metric_learn._numerics.threads import threaded
 from metric_learn.gblmnn import embedding_loss
@@ -15,7 +16,6 @@ from metric_learn.hdsl import SparseTriplets
 from metric_learn.itml import ITMLLoss
 from metric_learn.lmknn import LMkNNObjective
 from metric_learn.lmnn import LMNNLoss
-from metric_learn._numerics.margins import target_neighbors
 from metric_learn.lsml import LSMLLoss
 from metric_learn.mlkr import mlkr_loss
 from metric_learn.mmc import DistanceSum, mmc_objective
@@ -50,7 +50,11 @@ def test_itml():
     index, (signs,) = index_tuples(y, 2, 40)
     pairs, bounds = X[index], np.array([3.0, 30.0])
     loss = ITMLLoss(bounds, 2.0, pairs[:, 0] - pairs[:, 1], signs == 1, WEIGHTS)
-    assert_is(loss, lambda L: 2 * ref.itml_slack(L.T @ L, pairs, signs, bounds, WEIGHTS), normal(4, 4))
+    assert_is(
+        loss,
+        lambda L: 2 * ref.itml_slack(L.T @ L, pairs, signs, bounds, WEIGHTS),
+        normal(4, 4),
+    )
 
 
 def test_lsml():
@@ -103,7 +107,11 @@ def test_mlkr(sizes, rank):
 def test_lmnn(sizes, rank):
     X, y = sorted_points(sizes)
     loss, targets = LMNNLoss(X, y, target_neighbors(X, y, 3), 0.3), ref.targets(X, y, 3)
-    assert_is(loss, lambda L: ref.lmnn_loss(ref.embedded(X @ L.T), y, targets, 0.3), normal(rank, 5))
+    assert_is(
+        loss,
+        lambda L: ref.lmnn_loss(ref.embedded(X @ L.T), y, targets, 0.3),
+        normal(rank, 5),
+    )
 
 
 def test_lmnn_working_set_is_a_tight_lower_bound():
@@ -118,7 +126,11 @@ def test_lmnn_working_set_is_a_tight_lower_bound():
 
 @pytest.mark.parametrize(
     "make_loss",
-    [nca_loss, mlkr_loss, lambda X, y: LMNNLoss(X, y, target_neighbors(X.astype(float), y, 3), 0.5)],
+    [
+        nca_loss,
+        mlkr_loss,
+        lambda X, y: LMNNLoss(X, y, target_neighbors(X.astype(float), y, 3), 0.5),
+    ],
 )
 @pytest.mark.parametrize("scale", [0.1, 1, 5])
 def test_float32_on_threads_agrees_with_float64(make_loss, scale):
@@ -144,7 +156,10 @@ def test_shrinkage_is_zero_at_the_start_only(free_scale, rank):
     A = normal(rank, 5, seed=7)
     value, gradient = frame.shrinkage(2, free_scale, A)
     assert value > 0
-    assert_close(gradient, ref.finite_differences(lambda A: frame.shrinkage(2, free_scale, A)[0], A))
+    assert_close(
+        gradient,
+        ref.finite_differences(lambda A: frame.shrinkage(2, free_scale, A)[0], A),
+    )
     if rank == 5:
         relative = frame.components(A) @ np.linalg.inv(init)
         M = relative.T @ relative
@@ -158,11 +173,20 @@ def test_multi_metric_lmnn():
 
     def reference(maps):
         def distances(i):
-            return np.array([np.sum((maps[m] @ (X[i] - x)) ** 2) for x, m in zip(X, owners, strict=True)])
+            return np.array(
+                [
+                    np.sum((maps[m] @ (X[i] - x)) ** 2)
+                    for x, m in zip(X, owners, strict=True)
+                ]
+            )
 
         return ref.lmnn_loss(distances, y, ref.targets(X, y, 2), 0.3)
 
-    assert_is(MultiMetricLoss(X, y, owners, target_neighbors(X, y, 2), 0.3), reference, normal(3, 3, 3))
+    assert_is(
+        MultiMetricLoss(X, y, owners, target_neighbors(X, y, 2), 0.3),
+        reference,
+        normal(3, 3, 3),
+    )
 
 
 def test_gblmnn():
@@ -183,7 +207,9 @@ def test_lmknn():
         Q, total = A.T @ A, 0
         for p, own, others in zip(predictions, Y, neighbors, strict=True):
             margins = [
-                np.abs(own - rival).sum() + ref.squared(Q, p, own) - ref.squared(Q, p, rival)
+                np.abs(own - rival).sum()
+                + ref.squared(Q, p, own)
+                - ref.squared(Q, p, rival)
                 for rival in Y[others]
             ]
             total += max(0, *margins) ** 2
@@ -200,7 +226,9 @@ def test_schultz_joachims():
         return WEIGHTS @ ref.triplet_hinges(basis.T @ np.diag(w) @ basis, t)
 
     w = 0.1 * np.abs(normal(6))
-    assert block.hinge(w, 0.5)[0] < block.hinge(w, 0.5)[2] == pytest.approx(reference(w))
+    assert (
+        block.hinge(w, 0.5)[0] < block.hinge(w, 0.5)[2] == pytest.approx(reference(w))
+    )
     assert_is(lambda w: block.hinge(w, 1e-12)[:2], reference, w)
 
 

@@ -14,7 +14,9 @@ from metric_learn import HDSL, ITML, LMNN, LSML, MMC, SCML, SDML, LMkNN, Schultz
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
 
-@pytest.fixture(params=[(0, 3, 1), (1, 5, 1), (2, 6, 5)], ids=["small", "wider", "skewed"])
+@pytest.fixture(
+    params=[(0, 3, 1), (1, 5, 1), (2, 6, 5)], ids=["small", "wider", "skewed"]
+)
 def data(request):
     seed, d, skew = request.param
     X, y = blobs(45, d, seed=seed, spread=1.5)
@@ -73,9 +75,13 @@ def test_itml_with_hard_bounds():
     pairs, y = pairs_of(*blobs(45, 5, spread=4), n=20)
     V, bounds, M = pairs[:, 0] - pairs[:, 1], np.array([5.0, 20.0]), psd(pairs)
     limits = np.where(y == 1, *bounds)
-    best = minimum(divergence(M, np.eye(5)), [cp.multiply(y, lengths(M, V) - limits) <= 0])
+    best = minimum(
+        divergence(M, np.eye(5)), [cp.multiply(y, lengths(M, V) - limits) <= 0]
+    )
     model = ITML(gamma=np.inf).fit(pairs, y, bounds)
-    assert ref.divergence(model.get_mahalanobis_matrix(), np.eye(5)) == pytest.approx(best, rel=1e-3)
+    assert ref.divergence(model.get_mahalanobis_matrix(), np.eye(5)) == pytest.approx(
+        best, rel=1e-3
+    )
     assert np.all(y * (model.pair_distance(pairs) ** 2 / limits - 1) < 2e-3)
     with pytest.warns(ConvergenceWarning, match="finite gamma"):
         ITML(gamma=np.inf).fit(np.r_[pairs, pairs], np.r_[y, -y], bounds)
@@ -89,7 +95,9 @@ def test_lsml(data):
     near, far = lengths(M, q[:, 0] - q[:, 1]), lengths(M, q[:, 2] - q[:, 3])
     # [√a - √b]₊² is the least (√a - √c)² = a + c - 2√(ac) over c <= b.
     roots = cp.hstack([cp.geo_mean(cp.hstack([near[i], shrunk[i]])) for i in range(60)])
-    best = minimum(divergence(M, prior) + weights @ (near + shrunk - 2 * roots), [shrunk <= far])
+    best = minimum(
+        divergence(M, prior) + weights @ (near + shrunk - 2 * roots), [shrunk <= far]
+    )
     found = LSML(prior=prior).fit(q, weights).get_mahalanobis_matrix()
     value = ref.divergence(found, prior) + ref.lsml_loss(found, q, weights)
     assert value == pytest.approx(best, rel=1e-3)
@@ -99,7 +107,10 @@ def test_mmc(data):
     pairs, y = pairs_of(*data)
     V, M = pairs[:, 0] - pairs[:, 1], psd(pairs)
     budget = np.sum(V[y == 1] ** 2) / 100
-    best = -minimum(-cp.sum(cp.sqrt(lengths(M, V[y == -1]))), [cp.sum(lengths(M, V[y == 1])) <= budget])
+    best = -minimum(
+        -cp.sum(cp.sqrt(lengths(M, V[y == -1]))),
+        [cp.sum(lengths(M, V[y == 1])) <= budget],
+    )
     distances = MMC().fit(pairs, y).pair_distance(pairs)
     assert np.sum(distances[y == 1] ** 2) == pytest.approx(budget)
     assert distances[y == -1].sum() == pytest.approx(best, rel=1e-3)
@@ -109,7 +120,9 @@ def test_diagonal_mmc(data):
     pairs, y = pairs_of(*data)
     squares = (pairs[:, 0] - pairs[:, 1]) ** 2
     w = cp.Variable(pairs.shape[2], nonneg=True)
-    objective = cp.sum(squares[y == 1] @ w) - 3 * cp.log(cp.sum(cp.sqrt(squares[y == -1] @ w)))
+    objective = cp.sum(squares[y == 1] @ w) - 3 * cp.log(
+        cp.sum(cp.sqrt(squares[y == -1] @ w))
+    )
     best = minimum(objective)
     found = MMC(diagonal=True, diagonal_c=3).fit(pairs, y).A_
     w.value = np.diag(found)
@@ -117,7 +130,9 @@ def test_diagonal_mmc(data):
     assert objective.value == pytest.approx(best, rel=1e-3)
 
 
-@pytest.mark.parametrize(("share", "sparsity"), [(None, 0.01), (None, 0.2), (0.9, 0), (1.001, 2)])
+@pytest.mark.parametrize(
+    ("share", "sparsity"), [(None, 0.01), (None, 0.2), (0.9, 0), (1.001, 2)]
+)
 def test_sdml(data, share, sparsity):
     pairs, y = pairs_of(*data)
     signed = ref.pair_scatter(pairs[y == 1]) - ref.pair_scatter(pairs[y == -1])
@@ -151,7 +166,10 @@ def test_lmnn_on_a_working_set_reaches_the_same_optimum():
     X, y = blobs(2000, 6, n_classes=4, spread=3.5)
     fast, exact = LMNN(alpha=0).fit(X, y), LMNN(alpha=0, convergence_tol=1e-7).fit(X, y)
     targets = ref.targets(X, y, 3)
-    value, best = (ref.lmnn_loss(ref.embedded(m.transform(X)), y, targets, 0.5) for m in (fast, exact))
+    value, best = (
+        ref.lmnn_loss(ref.embedded(m.transform(X)), y, targets, 0.5)
+        for m in (fast, exact)
+    )
     assert value == pytest.approx(best, rel=1e-3)
     assert fast.loss_curve_[-1] == pytest.approx(value, rel=1e-4)
 
@@ -168,9 +186,13 @@ def test_scml_comes_within_five_per_cent(data, beta):
     model = SCML(beta=beta, n_basis=20, max_iter=30_000, random_state=0).fit(triplets)
     np.testing.assert_allclose(np.linalg.norm(model.basis_, axis=1), 1)
     w = cp.Variable(20, nonneg=True)
-    best = minimum(cp.mean(cp.pos(1 - gains(triplets, model.basis_) @ w)) + beta * cp.sum(w))
+    best = minimum(
+        cp.mean(cp.pos(1 - gains(triplets, model.basis_) @ w)) + beta * cp.sum(w)
+    )
     M = model.get_mahalanobis_matrix()
-    assert ref.triplet_hinges(M, triplets).mean() + beta * np.trace(M) == pytest.approx(best, rel=0.05)
+    assert ref.triplet_hinges(M, triplets).mean() + beta * np.trace(M) == pytest.approx(
+        best, rel=0.05
+    )
 
 
 @pytest.mark.parametrize("C", ["auto", 1.0])
@@ -182,7 +204,9 @@ def test_schultz_joachims(data, C, rotated):
     model = SchultzJoachims(C=C, basis=basis if rotated else None).fit(triplets)
     w = cp.Variable(len(basis), nonneg=True)
     hinge = cp.sum(cp.pos(1 - gains(triplets, basis) @ w))
-    best = model.C_ * minimum(cp.sum_squares(basis.T @ cp.diag(w) @ basis) / 2 / model.C_ + hinge)
+    best = model.C_ * minimum(
+        cp.sum_squares(basis.T @ cp.diag(w) @ basis) / 2 / model.C_ + hinge
+    )
     M = model.get_mahalanobis_matrix()
     value = np.sum(M**2) / 2 + model.C_ * ref.triplet_hinges(M, triplets).sum()
     assert value == pytest.approx(best, rel=1e-3)
@@ -191,7 +215,9 @@ def test_schultz_joachims(data, C, rotated):
 def test_hdsl_comes_within_one_per_cent(data):
     X, y = data
     triplets, eye = X[index_tuples(y, 3, 80)[0]], np.eye(X.shape[1])
-    atoms = np.array([u + s * v for k, u in enumerate(eye) for v in eye[:k] for s in (1, -1)])
+    atoms = np.array(
+        [u + s * v for k, u in enumerate(eye) for v in eye[:k] for s in (1, -1)]
+    )
     a, b, c = triplets.transpose(1, 0, 2)
     shares = cp.Variable(len(atoms), nonneg=True)
     margins = 0.5 * ((a @ atoms.T) * ((b - c) @ atoms.T)) @ shares
@@ -199,7 +225,9 @@ def test_hdsl_comes_within_one_per_cent(data):
     model = HDSL(scale=0.5, early_stopping=False, random_state=0).fit(triplets)
     M = model.get_bilinear_matrix().toarray()
     found = np.einsum("ij,jk,ik->i", a, M, b - c)
-    value = np.mean([0 if m >= 1 else 0.5 - m if m < 0 else (1 - m) ** 2 / 2 for m in found])
+    value = np.mean(
+        [0 if m >= 1 else 0.5 - m if m < 0 else (1 - m) ** 2 / 2 for m in found]
+    )
     assert np.trace(M) == pytest.approx(1)
     assert value == pytest.approx(best, rel=1e-2)
     assert model.loss_curve_[-1] == pytest.approx(value)
@@ -213,7 +241,9 @@ def test_lmknn(seed):
     ridge, Q = Ridge(model.ridge_alpha_).fit(X, Y), psd(Y)
     predictions, neighbors = ridge.predict(X), np.array(ref.targets(X, np.zeros(60), 5))
     margins = [
-        np.abs(Y - Y[j]).sum(1) + lengths(Q, predictions - Y) - lengths(Q, predictions - Y[j])
+        np.abs(Y - Y[j]).sum(1)
+        + lengths(Q, predictions - Y)
+        - lengths(Q, predictions - Y[j])
         for j in neighbors.T
     ]
     objective = cp.trace(Q) / 2 + 10 * cp.sum_squares(cp.maximum(0, *margins)) / 60

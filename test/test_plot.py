@@ -23,15 +23,21 @@ def close_figures():
 def test_the_embedding_shows_the_learned_distances_and_the_classes():
     pipeline = make_pipeline(StandardScaler(), NCA(n_components=2)).fit(X, y)
     axes = plt.subplots(1, 2)[1]
-    display = plot.EmbeddingDisplay.from_estimator(pipeline, X, np.array(list("abc"))[y], ax=axes, s=3)
+    display = plot.EmbeddingDisplay.from_estimator(
+        pipeline, X, np.array(list("abc"))[y], ax=axes, s=3
+    )
     assert display.ax_[1] is axes[1]
-    assert_close(pdist(axes[1].collections[0].get_offsets()), pdist(pipeline.transform(X)))
+    assert_close(
+        pdist(axes[1].collections[0].get_offsets()), pdist(pipeline.transform(X))
+    )
     assert [text.get_text() for text in axes[1].get_legend().texts] == list("abc")
 
 
 def test_a_real_target_gets_a_colour_bar():
     model = MLKR(n_components=1).fit(X, X[:, 0])
-    assert len(plot.EmbeddingDisplay.from_estimator(model, X, X[:, 0]).figure_.axes) == 3
+    assert (
+        len(plot.EmbeddingDisplay.from_estimator(model, X, X[:, 0]).figure_.axes) == 3
+    )
 
 
 def test_pair_distances_and_the_threshold():
@@ -53,7 +59,10 @@ def test_the_matrix_carries_the_feature_names():
 
 def test_the_loss_curve():
     model = NCA().fit(X, y)
-    assert_close(plot.LossCurveDisplay.from_estimator(model).ax_.lines[0].get_ydata(), model.loss_curve_)
+    assert_close(
+        plot.LossCurveDisplay.from_estimator(model).ax_.lines[0].get_ydata(),
+        model.loss_curve_,
+    )
 
 
 def test_bad_requests_are_named(monkeypatch):

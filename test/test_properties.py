@@ -24,7 +24,9 @@ from metric_learn import Constraints
 from metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
 
 seeds = st.integers(0, 1000)
-data = st.builds(blobs, st.integers(30, 50), st.integers(2, 5), st.integers(2, 4), seeds)
+data = st.builds(
+    blobs, st.integers(30, 50), st.integers(2, 5), st.integers(2, 4), seeds
+)
 
 
 @each()
@@ -34,13 +36,19 @@ def test_all_the_methods_agree(cls, data):
     model = fit(cls, *data)
     pairs, table = np.stack([X[:-1], X[1:]], axis=1), model.pairwise_score(X)
     assert_close(np.diag(table, 1), model.pair_score(pairs))
-    assert_close([model.get_metric()(u, v) for u, v in pairs], np.sign(1 if offers(cls, "get_bilinear_matrix") else -1) * np.diag(table, 1))
+    assert_close(
+        [model.get_metric()(u, v) for u, v in pairs],
+        np.sign(1 if offers(cls, "get_bilinear_matrix") else -1) * np.diag(table, 1),
+    )
     found, indices = model.search(X[:5], X, 4)
     assert_close(found, -np.sort(-table[:5])[:, :4])
     assert_close(found, np.take_along_axis(table[:5], indices, axis=1))
     if offers(cls, "pair_distance"):
         Z = model.transform(X)
-        assert_close(model.pairwise_distance(X, X[:7]), np.linalg.norm(Z[:, None] - Z[:7], axis=2))
+        assert_close(
+            model.pairwise_distance(X, X[:7]),
+            np.linalg.norm(Z[:, None] - Z[:7], axis=2),
+        )
         assert_close(model.pair_distance(pairs), -model.pair_score(pairs))
         assert not np.diag(table).any()
     if offers(cls, "get_mahalanobis_matrix"):
@@ -61,7 +69,10 @@ def test_all_the_methods_agree(cls, data):
 def test_indices_equal_formed_input(cls, data):
     X, y = data
     model = make(cls, preprocessor=X.tolist()).fit(*indicators(cls, y))
-    assert_close(model.pair_score([[i, i + 1] for i in range(len(X) - 1)]), scores(fit(cls, X, y), X))
+    assert_close(
+        model.pair_score([[i, i + 1] for i in range(len(X) - 1)]),
+        scores(fit(cls, X, y), X),
+    )
 
 
 def is_deterministic(cls):
@@ -82,7 +93,9 @@ def test_the_order_of_the_rows_does_not_matter(cls, data, seed):
 @given(data, st.floats(-100, 100))
 def test_translation_does_not_matter(cls, data, shift):
     X, y = data
-    assert_close(scores(fit(cls, X + shift, y), X + shift), scores(fit(cls, X, y), X), 1e-2)
+    assert_close(
+        scores(fit(cls, X + shift, y), X + shift), scores(fit(cls, X, y), X), 1e-2
+    )
 
 
 @each(takes_classes)
@@ -122,9 +135,16 @@ def test_calibration_equals_brute_force(cases, strategy, min_rate, beta):
     options = {"strategy": strategy, "min_rate": min_rate, "beta": beta}
     model = Plain().fit(pairs, similar, threshold_params=options)
     accepted = model.predict(pairs)
-    assert merit(accepted) == pytest.approx(max(merit(distances <= t) for t in range(7)))
+    assert merit(accepted) == pytest.approx(
+        max(merit(distances <= t) for t in range(7))
+    )
     assert not accepted.any() or model.threshold_ == distances[accepted].max()
-    assert model.threshold_ == model.set_threshold(99).calibrate_threshold(pairs, similar, **options).threshold_
+    assert (
+        model.threshold_
+        == model.set_threshold(99)
+        .calibrate_threshold(pairs, similar, **options)
+        .threshold_
+    )
     probabilities = model.predict_proba(pairs)
     assert_close(probabilities.sum(axis=1), np.ones(len(pairs)))
     assert np.all(np.diff(probabilities[np.argsort(distances), 1]) <= 0)
@@ -134,7 +154,10 @@ def test_probabilities_are_calibrated():
     rng = np.random.default_rng(0)
     distances = rng.uniform(0, 4, 20_000)
     truth = 1 / (1 + np.exp(2 * (distances - 1.5)))
-    pairs, similar = np.c_[0 * distances, distances][..., None], rng.random(20_000) < truth
+    pairs, similar = (
+        np.c_[0 * distances, distances][..., None],
+        rng.random(20_000) < truth,
+    )
     model = Plain().fit(pairs, similar)
     assert_close(model.predict_proba(pairs)[:, 1], truth, 0.02)
     model.calibrate_threshold(2 * pairs, similar)
@@ -162,14 +185,18 @@ def test_bad_calibration_is_named(cls):
         model.calibrate_threshold(pairs, np.ones(120), "max_tnr", 0.5)
 
 
-labels = st.lists(st.integers(-1, 4), max_size=40).map(lambda y: np.array([0, 0, 1, *y]))
+labels = st.lists(st.integers(-1, 4), max_size=40).map(
+    lambda y: np.array([0, 0, 1, *y])
+)
 
 
 @settings(max_examples=60)
 @given(labels, st.integers(1, 60), st.booleans(), seeds)
 @pytest.mark.filterwarnings("ignore:Only .* pairs exist")
 def test_sampled_pairs_are_valid_distinct_and_balanced(y, n, same_length, seed):
-    a, b, c, d = Constraints(y, unlabeled=-1).positive_negative_pairs(n, same_length, seed)
+    a, b, c, d = Constraints(y, unlabeled=-1).positive_negative_pairs(
+        n, same_length, seed
+    )
     known = y[y >= 0]
     n_similar = (np.sum(known[:, None] == known) - len(known)) // 2
     n_dissimilar = np.sum(known[:, None] != known) // 2
@@ -186,16 +213,26 @@ def test_sampled_pairs_are_valid_distinct_and_balanced(y, n, same_length, seed):
 @settings(max_examples=40)
 @given(labels, seeds)
 def test_streamed_tuples_are_valid_and_balanced(y, seed):
-    constraints, options = Constraints(y, unlabeled=-1), {"n_batches": 2, "random_state": seed}
+    constraints, options = (
+        Constraints(y, unlabeled=-1),
+        {"n_batches": 2, "random_state": seed},
+    )
     batches = list(constraints.iter_pairs(10, **options))
     assert len(batches) == 2
     for pairs, signs in batches:
         assert signs.sum() == 0
         assert np.array_equal(y[pairs[:, 0]] == y[pairs[:, 1]], signs == 1)
-    for t in (*constraints.iter_triplets(10, **options), next(constraints.iter_quadruplets(10))):
+    for t in (
+        *constraints.iter_triplets(10, **options),
+        next(constraints.iter_quadruplets(10)),
+    ):
         assert len(t) == 10
         assert np.all(y[t] >= 0)
-        assert np.all((t[:, 0] != t[:, 1]) & (y[t[:, 0]] == y[t[:, 1]]) & (y[t[:, -2]] != y[t[:, -1]]))
+        assert np.all(
+            (t[:, 0] != t[:, 1])
+            & (y[t[:, 0]] == y[t[:, 1]])
+            & (y[t[:, -2]] != y[t[:, -1]])
+        )
 
 
 @settings(max_examples=40)
@@ -203,8 +240,13 @@ def test_streamed_tuples_are_valid_and_balanced(y, seed):
 def test_knn_triplets_equal_a_loop(y, k_genuine, k_impostor, seed):
     X, expected = np.random.default_rng(seed).normal(size=(len(y), 2)), set()
     for i in np.flatnonzero(y >= 0):
-        order = [j for j in np.argsort(np.sum((X - X[i]) ** 2, axis=1))[1:] if y[j] >= 0]
-        near, far = [j for j in order if y[j] == y[i]], [j for j in order if y[j] != y[i]]
+        order = [
+            j for j in np.argsort(np.sum((X - X[i]) ** 2, axis=1))[1:] if y[j] >= 0
+        ]
+        near, far = (
+            [j for j in order if y[j] == y[i]],
+            [j for j in order if y[j] != y[i]],
+        )
         expected |= {(i, j, k) for j in near[:k_genuine] for k in far[:k_impostor]}
     found = Constraints(y, unlabeled=-1).generate_knntriplets(X, k_genuine, k_impostor)
     assert sorted(map(tuple, found)) == sorted(expected)

@@ -26,12 +26,21 @@ X, y = blobs(spread=1.5)
 def naive_scores(table, y, gallery_y, ks, itself=False):
     rows = []
     for i, label in enumerate(y):
-        order = [j for j in np.argsort(-table[i], kind="stable") if not (itself and j == i)]
+        order = [
+            j for j in np.argsort(-table[i], kind="stable") if not (itself and j == i)
+        ]
         hits = [gallery_y[j] == label for j in order]
         if r := sum(hits):
             average = sum(sum(hits[: j + 1]) / (j + 1) for j in range(r) if hits[j]) / r
-            rows.append([hits[0], *(any(hits[:k]) for k in ks), sum(hits[:r]) / r, average])
-    names = ["precision_at_1", *(f"recall_at_{k}" for k in ks), "r_precision", "map_at_r"]
+            rows.append(
+                [hits[0], *(any(hits[:k]) for k in ks), sum(hits[:r]) / r, average]
+            )
+    names = [
+        "precision_at_1",
+        *(f"recall_at_{k}" for k in ks),
+        "r_precision",
+        "map_at_r",
+    ]
     return pytest.approx(dict(zip(names, np.mean(rows, axis=0), strict=True)))
 
 
@@ -79,15 +88,21 @@ def test_scores_against_a_gallery_leave_out_queries_without_a_match():
     queries, labels = grid_points(30, 0), np.array(list("abz") * 10)
     gallery, gallery_y = grid_points(50, 1), np.array(list("cbaab") * 10)
     with pytest.warns(UserWarning, match="10 queries have no match"):
-        found = retrieval_scores(None, queries, labels, gallery=gallery, gallery_y=gallery_y)
-    assert found == naive_scores(negated_distances(queries, gallery), labels, gallery_y, (1, 10))
+        found = retrieval_scores(
+            None, queries, labels, gallery=gallery, gallery_y=gallery_y
+        )
+    assert found == naive_scores(
+        negated_distances(queries, gallery), labels, gallery_y, (1, 10)
+    )
 
 
 @each()
 def test_every_learner_retrieves_and_classifies_by_its_score(cls):
     model, (queries, labels) = fit(cls, X, y), blobs(30, seed=1)
     table = model.pairwise_score(queries, X)
-    assert retrieval_scores(model, queries, labels, gallery=X, gallery_y=y) == naive_scores(table, labels, y, (1, 10))
+    assert retrieval_scores(
+        model, queries, labels, gallery=X, gallery_y=y
+    ) == naive_scores(table, labels, y, (1, 10))
     ours = MetricKNeighborsClassifier(FrozenEstimator(model)).fit(X, y)
     theirs = KNeighborsClassifier(3, metric="precomputed").fit(np.zeros((60, 60)), y)
     assert np.array_equal(ours.predict(queries), theirs.predict(table.max() - table))
@@ -100,25 +115,39 @@ def test_wrapped_learners_are_found():
         expected = retrieval_scores(clone(last).fit(scaled, y), scaled, y)
         pipeline = make_pipeline(StandardScaler(), "passthrough", last).fit(X, y)
         assert retrieval_scores(pipeline, X, y) == expected
-        assert retrieval_scores(MetricKNeighborsClassifier(pipeline).fit(X, y), X, y) == expected
+        assert (
+            retrieval_scores(MetricKNeighborsClassifier(pipeline).fit(X, y), X, y)
+            == expected
+        )
 
 
 @pytest.mark.parametrize("name", ["map_at_r", "recall_at_2"])
 def test_the_scorer_serves_a_grid_search(name):
     scorer = pickle.loads(pickle.dumps(make_retrieval_scorer(name)))
-    search = GridSearchCV(LFDA(), {"n_components": [1, 2]}, scoring=scorer, cv=2).fit(X, y)
+    search = GridSearchCV(LFDA(), {"n_components": [1, 2]}, scoring=scorer, cv=2).fit(
+        X, y
+    )
     assert search.best_params_ == {"n_components": 2}
-    assert scorer(search, X, y) == retrieval_scores(search.best_estimator_, X, y, k=2)[name]
+    assert (
+        scorer(search, X, y)
+        == retrieval_scores(search.best_estimator_, X, y, k=2)[name]
+    )
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: retrieval_scores(None, X, y, gallery=X), "together"),
-        (lambda: retrieval_scores(None, X, y, gallery=X[:, :2], gallery_y=y), "2 features"),
+        (
+            lambda: retrieval_scores(None, X, y, gallery=X[:, :2], gallery_y=y),
+            "2 features",
+        ),
         (lambda: retrieval_scores(None, X, y, k=0), "k must be"),
         (lambda: retrieval_scores(None, X, np.arange(60)), "No query has a match"),
-        (lambda: retrieval_scores(LogisticRegression().fit(X, y), X, y), "does not compare"),
+        (
+            lambda: retrieval_scores(LogisticRegression().fit(X, y), X, y),
+            "does not compare",
+        ),
         (lambda: make_retrieval_scorer("recall_at_0"), "name must be"),
         (lambda: LFDA().fit(X, y).search(X, X[:3]), "exceeds the 3 sample"),
     ],

@@ -7,7 +7,11 @@ from learners import LEARNERS, assert_close, blobs, each, index_tuples, make, si
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -23,7 +27,9 @@ FORMS = pytest.mark.parametrize("formed", [True, False], ids=["formed", "indices
 
 def expected_failures(estimator):
     if type(estimator) is RCA:
-        return {"check_fit_score_takes_y": "the second argument has always been `chunks`"}
+        return {
+            "check_fit_score_takes_y": "the second argument has always been `chunks`"
+        }
     return {}
 
 
@@ -54,7 +60,10 @@ def test_tuple_learners_in_a_pipeline_and_cross_validation(cls, formed):
     assert set(pipeline.predict(tuples)) <= set(pipeline.classes_) == {-1, 1}
     assert model.n_features_in_ == 4
     assert not hasattr(model, "fit_transform")
-    assert cross_val_score(pipeline, tuples, labels, cv=2, error_score="raise").mean() > 0.85
+    assert (
+        cross_val_score(pipeline, tuples, labels, cv=2, error_score="raise").mean()
+        > 0.85
+    )
 
 
 @each(lambda cls: size_of(cls) == 2)
@@ -86,13 +95,24 @@ def test_grid_search_in_processes():
     pipeline = make_pipeline(NCA(preprocessor=X), KNeighborsClassifier())
     grid = {"nca__n_components": [1, 2]}
     serial, parallel = (
-        GridSearchCV(pipeline, grid, cv=2, n_jobs=n).fit(np.arange(90), y) for n in (1, 2)
+        GridSearchCV(pipeline, grid, cv=2, n_jobs=n).fit(np.arange(90), y)
+        for n in (1, 2)
     )
     assert parallel.best_params_ == {"nca__n_components": 2}
-    assert_close(parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"])
+    assert_close(
+        parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"]
+    )
 
 
 def test_feature_importances_select_features_whatever_their_unit():
     units = np.array([1e-3, 1, 1e3, 5])
-    assert_close(RCA().fit(X * units, y).feature_importances_, RCA().fit(X, y).feature_importances_)
-    assert SelectFromModel(NCA()).fit(X * units, y).get_support().tolist() == [True, True, False, False]
+    assert_close(
+        RCA().fit(X * units, y).feature_importances_,
+        RCA().fit(X, y).feature_importances_,
+    )
+    assert SelectFromModel(NCA()).fit(X * units, y).get_support().tolist() == [
+        True,
+        True,
+        False,
+        False,
+    ]

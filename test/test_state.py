@@ -33,7 +33,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from metric_learn import ITML, LMNN, NCA, Constraints
 from metric_learn._numerics.threads import parallel_map, threaded
-from metric_learn.base_metric import BilinearMixin, MahalanobisMixin, _PairsClassifierMixin
+from metric_learn.base_metric import (
+    BilinearMixin,
+    MahalanobisMixin,
+    _PairsClassifierMixin,
+)
 
 X, y = blobs(spread=1.5)
 OLD_SPELLINGS = {
@@ -60,8 +64,12 @@ def test_every_argument_is_stored_as_given_and_checked_at_fit(cls):
                 continue
             model = cls(**{name: bad})
             assert model.get_params()[name] is bad
-            assert repr(clone(cls().set_params(**{name: bad})).get_params()[name]) == repr(bad)
-            with pytest.raises(ValueError, match=f"'{name}' parameter of {cls.__name__} must be"):
+            assert repr(
+                clone(cls().set_params(**{name: bad})).get_params()[name]
+            ) == repr(bad)
+            with pytest.raises(
+                ValueError, match=f"'{name}' parameter of {cls.__name__} must be"
+            ):
                 model.fit(*arguments(cls, X, y))
 
 
@@ -72,11 +80,18 @@ CHANGES = {
     "gamma": 0.1, "init": "random", "k": 2, "k_genuine": 1, "k_impostor": 2, "n_basis": 5,
     "n_chunks": 8, "n_components": 1, "n_constraints": 25, "n_neighbors": 1, "n_passes": 2,
     "n_triplets": 50, "output_iter": 7, "prior": np.diag([1.0, 9, 2, 5]), "regularization": 0.9,
-    "scale": 0.01, "shuffle": False, "solver": "sgd", "sparsity_param": 0.5, "t": 0.1,
+    "scale": 0.01, "shuffle": False, "solver": "sgd", "sparsity_param": 0.5, "t": 0.2,
     "tol": 10.0, "weights": np.arange(180), "diagonal_c": 3.0, "batch_size": 16,
     "learning_rate": 0.5, "max_depth": 1, "validation_fraction": 0.4, "early_stopping": False,
 }  # fmt: skip
-TESTED_APART = {"max_iter", "preprocessor", "random_state", "unlabeled", "verbose", "warm_start"}
+TESTED_APART = {
+    "max_iter",
+    "preprocessor",
+    "random_state",
+    "unlabeled",
+    "verbose",
+    "warm_start",
+}
 WITHOUT_EFFECT = {"learn_rate": 1.0, "max_proj": 1, "min_iter": 0}
 
 
@@ -88,6 +103,10 @@ def needed_for(cls, name):
         return {"solver": "sgd"}
     if name == "prior" and takes(cls, "t"):
         return {"regularization": 50.0}
+    if name == "tol" and takes(cls, "sparsity_param"):
+        return strict(cls)
+    if name == "early_stopping":
+        return {"scale": 0.1, "tol": 0, "max_iter": 200}
     if name == "tol" and takes(cls, "early_stopping"):
         return {"early_stopping": False}
     if takes(cls, "validation_fraction"):
@@ -130,9 +149,15 @@ def test_no_argument_is_modified(cls):
         array.flags.writeable = False
         return array
 
-    options = {n: frozen(np.eye(4) + 0.1) for n in ("init", "prior", "basis") if takes(cls, n)}
+    options = {
+        n: frozen(np.eye(4) + 0.1) for n in ("init", "prior", "basis") if takes(cls, n)
+    }
     extras = {"bounds": [0, 20], "weights": np.ones(120), "sample_weight": np.ones(120)}
-    extras = {n: frozen(v) for n, v in extras.items() if n in inspect.signature(cls.fit).parameters}
+    extras = {
+        n: frozen(v)
+        for n, v in extras.items()
+        if n in inspect.signature(cls.fit).parameters
+    }
     model = make(cls, **options)
     before = model.get_params()
     model.fit(*map(frozen, arguments(cls, X, y)), **extras)
@@ -144,7 +169,10 @@ def test_bad_matrices_are_named(cls):
     name = "prior" if takes(cls, "prior") else "init"
     faults = [(np.eye(3), "shape"), (np.eye(4) * np.nan, "NaN")]
     if takes(cls, "alpha"):
-        faults += [(np.zeros((2, 4)), "all the points to one"), (np.ones((5, 4)), "at most")]
+        faults += [
+            (np.zeros((2, 4)), "all the points to one"),
+            (np.ones((5, 4)), "at most"),
+        ]
     else:
         faults += [(np.triu(np.ones((4, 4))), "symmetric"), (-np.eye(4), "definite")]
         faults += [(np.zeros((4, 4)), "definite|all zero")]
@@ -157,7 +185,9 @@ def test_bad_matrices_are_named(cls):
 def test_every_named_start_learns(cls):
     name = "prior" if takes(cls, "prior") else "init"
     if takes(cls, "alpha"):
-        starts = ["auto", "pca", "identity", "random"] + ["lda"] * (cls.__name__ != "MLKR")
+        starts = ["auto", "pca", "identity", "random"] + ["lda"] * (
+            cls.__name__ != "MLKR"
+        )
         settings = [{name: s, "n_components": k} for s in starts for k in (2, None)]
     else:
         starts = [None, "covariance", "random"] + ["auto"] * (name == "init")
@@ -225,16 +255,24 @@ def test_saving(cls):
     model = make(cls, preprocessor=X).fit(*indicators(cls, y))
     expected = scores(model, X)
     assert_close(model.preprocessor_([2, 0]), X[[2, 0]])
-    for restore in (lambda m: pickle.loads(pickle.dumps(m)), through_joblib, through_skops):
+    for restore in (
+        lambda m: pickle.loads(pickle.dumps(m)),
+        through_joblib,
+        through_skops,
+    ):
         restored = restore(model)
         assert np.array_equal(scores(restored, X), expected)
-        assert np.array_equal(scores(clone(restored).fit(*indicators(cls, y)), X), expected)
+        assert np.array_equal(
+            scores(clone(restored).fit(*indicators(cls, y)), X), expected
+        )
     assert clone(model).preprocessor is X
 
     stored = pickle.dumps(model.set_params(preprocessor=None))
     assert np.array_equal(scores(pickle.loads(stored), X), expected)
     # A nearest-neighbour classifier is its training data.
-    assert any(value.tobytes() in stored for value in X.flat) == hasattr(model, "kneighbors")
+    assert any(value.tobytes() in stored for value in X.flat) == hasattr(
+        model, "kneighbors"
+    )
 
 
 @each()
@@ -260,17 +298,22 @@ def test_progress_is_shown_only_on_request(cls, capfd):
     assert "objective=" in shown
 
 
+def strict(cls):
+    """SDML's start is often within its tolerance already, so ask it for more."""
+    return {"tol": 1e-12, "sparsity_param": 0.2} if takes(cls, "sparsity_param") else {}
+
+
 @each(lambda cls: takes(cls, "max_iter") and not takes(cls, "output_iter"))
 def test_stopping_at_max_iter_warns(cls):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        model = fit(cls, X, y, max_iter=1)
+        model = fit(cls, X, y, max_iter=1, **strict(cls))
     assert (model.n_iter_, model.converged_) == (1, False)
 
 
 @each(lambda cls: takes(cls, "warm_start"))
 def test_a_warm_start_goes_on_from_the_last_model(cls):
     for options in [{}] + [{"diagonal": True}] * takes(cls, "diagonal"):
-        model = fit(cls, X, y, **options)
+        model = fit(cls, X, y, **options, **strict(cls))
         cold = copy.deepcopy(model).set_params(max_iter=1)
         warm = copy.deepcopy(cold).set_params(warm_start=True)
         with warnings.catch_warnings():
@@ -290,7 +333,9 @@ def test_a_warm_start_cannot_change_the_dimension():
 @each(lambda cls: takes(cls, "random_state"))
 def test_any_kind_of_seed_is_reproducible(cls):
     for seed in (np.random.RandomState, np.random.default_rng):
-        first, second = (scores(fit(cls, X, y, random_state=seed(1)), X) for _ in range(2))
+        first, second = (
+            scores(fit(cls, X, y, random_state=seed(1)), X) for _ in range(2)
+        )
         assert np.array_equal(first, second)
 
 
@@ -318,7 +363,9 @@ def test_the_number_of_threads_changes_nothing(cls):
 
 def test_the_users_thread_limit_is_respected():
     with threadpool_limits(1), threaded():
-        assert set(parallel_map(lambda _: threading.get_ident(), range(8))) == {threading.get_ident()}
+        assert set(parallel_map(lambda _: threading.get_ident(), range(8))) == {
+            threading.get_ident()
+        }
 
 
 @each()
@@ -328,7 +375,13 @@ def test_a_learner_offers_only_what_it_can_do(cls):
     assert not (offers(cls, "get_bilinear_matrix") and offers(cls, "pair_distance"))
     assert offers(cls, "predict_proba") == (size_of(cls) == 2)
     assert cls.__name__ in model._repr_html_()
-    assert "$" not in "".join(str(getattr(model, name).__doc__) for name in dir(model) if name[0] != "_") + cls.__doc__
+    assert (
+        "$"
+        not in "".join(
+            str(getattr(model, name).__doc__) for name in dir(model) if name[0] != "_"
+        )
+        + cls.__doc__
+    )
 
 
 def test_a_users_subclass_needs_only_fit():
@@ -358,6 +411,10 @@ def test_pair_thresholds_work_through_a_similarity():
 
 
 def test_bad_bounds_are_named():
-    for bounds, message in [([1, -1], "positive"), ([1, 2, 3], "shape"), ([1, np.nan], "NaN")]:
+    for bounds, message in [
+        ([1, -1], "positive"),
+        ([1, 2, 3], "shape"),
+        ([1, np.nan], "NaN"),
+    ]:
         with pytest.raises(ValueError, match=f"bounds.*{message}"):
             ITML().fit(*arguments(ITML, X, y), bounds=bounds)

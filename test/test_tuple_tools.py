@@ -40,7 +40,10 @@ def test_no_group_is_on_both_sides():
     for train, test in splits:
         assert not set(y[PAIRS[train]].flat) & set(y[PAIRS[test]].flat)
     for tuples, groups in [(X[PAIRS], y[PAIRS]), (PAIRS, dict(enumerate(y)))]:
-        assert as_lists(DisjointTupleKFold(3, point_groups=groups).split(tuples, SIGNS)) == splits
+        assert (
+            as_lists(DisjointTupleKFold(3, point_groups=groups).split(tuples, SIGNS))
+            == splits
+        )
 
 
 def test_unconnected_pairs_are_all_used_and_stratified():
@@ -51,7 +54,8 @@ def test_unconnected_pairs_are_all_used_and_stratified():
 
 def test_shuffling_follows_the_seed():
     first, again, other = (
-        as_lists(DisjointTupleKFold(shuffle=True, random_state=seed).split(PAIRS)) for seed in (1, 1, 2)
+        as_lists(DisjointTupleKFold(shuffle=True, random_state=seed).split(PAIRS))
+        for seed in (1, 1, 2)
     )
     assert first == again != other
 
@@ -89,7 +93,9 @@ def test_the_transformer_sees_each_point_once(preprocessor):
     index = np.r_[PAIRS[:30], [[0, 1]] * 50]
     expected = StandardScaler().fit(X[np.unique(index)]).transform(X)
     step = TupleTransformer(StandardScaler(), preprocessor=preprocessor)
-    assert_close(step.fit_transform(X[index] if preprocessor is None else index), expected[index])
+    assert_close(
+        step.fit_transform(X[index] if preprocessor is None else index), expected[index]
+    )
     assert_close(step.transform(X), expected)
     if preprocessor is not None:
         assert_close(step.transform([3, 1]), expected[[3, 1]])
@@ -98,15 +104,26 @@ def test_the_transformer_sees_each_point_once(preprocessor):
 
 def test_pca_precedes_a_pair_learner():
     pipeline = make_pipeline(TupleTransformer(PCA(2)), ITML())
-    assert cross_val_score(pipeline, X[PAIRS], SIGNS, cv=DisjointTupleKFold(2)).mean() > 0.95
+    assert (
+        cross_val_score(pipeline, X[PAIRS], SIGNS, cv=DisjointTupleKFold(2)).mean()
+        > 0.95
+    )
     frame = pipeline.set_output(transform="pandas").fit(X[PAIRS], SIGNS)[0].transform(X)
-    assert list(frame.columns) == list(pipeline[0].get_feature_names_out()) == ["pca0", "pca1"]
-    assert isinstance(pipeline[0].set_output(transform="default").transform(X), np.ndarray)
+    assert (
+        list(frame.columns)
+        == list(pipeline[0].get_feature_names_out())
+        == ["pca0", "pca1"]
+    )
+    assert isinstance(
+        pipeline[0].set_output(transform="default").transform(X), np.ndarray
+    )
     assert pipeline.transform(X).shape == (120, 2)
 
 
 def test_the_transformer_may_clean_a_frame():
     frame = pd.DataFrame({"size": [1, np.nan, 3], "colour": ["red", "blue", "red"]})
-    clean = make_column_transformer((SimpleImputer(), ["size"]), (OneHotEncoder(), ["colour"]))
+    clean = make_column_transformer(
+        (SimpleImputer(), ["size"]), (OneHotEncoder(), ["colour"])
+    )
     pairs = TupleTransformer(clean, preprocessor=frame).fit_transform([[0, 1], [2, 1]])
     assert pairs.tolist() == [[[1, 0, 1], [2, 1, 0]], [[3, 0, 1], [2, 1, 0]]]

@@ -36,6 +36,8 @@ LossMaker: TypeAlias = Callable[[Frame, Array, Array], Objective]
 _HELD_OUT_BATCHES = 8
 #: At the default alpha, the penalty is about as curved as the loss of this many points.
 _DAMPING = 100
+#: Denser data wants a sharper metric, so from this size on the default alpha falls.
+_AUTO_ALPHA_ROWS = 5000
 
 
 def working_points(frame: Frame, X: Array) -> Array:
@@ -64,7 +66,8 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
     """Fit one loss on all the points, on random batches, or on Dask blocks."""
 
     _rules = {
-        "init": params.one_of("auto", "pca", "lda", "identity", "random") | params.ARRAY,
+        "init": params.one_of("auto", "pca", "lda", "identity", "random")
+        | params.ARRAY,
         "alpha": params.AUTO | params.NON_NEGATIVE,
     }
     _needs_square_matrix = False
@@ -77,14 +80,20 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
     def _loss_maker(self) -> LossMaker:
         raise NotImplementedError
 
+    def _batch_loss_maker(self) -> LossMaker:
+        """Return the same for a random batch, which serves a single step."""
+        return self._loss_maker()
+
     def _tolerance(self) -> float:
         raise NotImplementedError
 
     def _check_target(self, y: Any, n: int) -> Array:
         return check_classes(y, n)
 
-    def _alpha(self) -> float:
-        return self._auto_alpha if self.alpha == "auto" else self.alpha
+    def _alpha(self, n_rows: int) -> float:
+        if self.alpha == "auto":
+            return self._auto_alpha * min(1, _AUTO_ALPHA_ROWS / n_rows)
+        return self.alpha
 
     def _check_init(self, n_features: int) -> tuple[str | Array, int]:
         if isinstance(self.init, str):
@@ -109,7 +118,7 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
             params.check_rng(self.random_state),
             classes=self._has_classes,
             # The penalty is stiffest where the data has least variance.
-            damping=1e-4 + _DAMPING * self._alpha() / self._auto_alpha / n_rows,
+            damping=1e-4 + _DAMPING * self._alpha(n_rows) / self._auto_alpha / n_rows,
             span=span,
         )
 
@@ -124,12 +133,14 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
             )
         return frame.parameters(earlier)
 
-    def _penalty(self, frame: Frame) -> Objective:
-        return partial(frame.shrinkage, self._alpha(), self._free_scale)
+    def _penalty(self, frame: Frame, n_rows: int) -> Objective:
+        return partial(frame.shrinkage, self._alpha(n_rows), self._free_scale)
 
     def _minimise(self, loss: Objective, frame: Frame, start: Array, n: int) -> Array:
-        objective = penalised(loss, self._penalty(frame))
-        return self._solve(lbfgs, objective, start, tol=self._tolerance(), floor=n / 100)
+        objective = penalised(loss, self._penalty(frame, n))
+        return self._solve(
+            lbfgs, objective, start, tol=self._tolerance(), floor=n / 100
+        )
 
     def _fit_sorted(self, frame: Frame, X: Array, y: Array) -> Array:
         loss = self._loss_maker()(frame, X, y)
@@ -167,8 +178,8 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
     ) -> Objective:
         """Draw a batch, and weigh its loss so that it stands for `n_rows`."""
         rows = groups.draw_batch(self.batch_size, rng)
-        loss = self._loss_maker()(frame, points.select(rows).read(), y[rows])
-        return penalised(loss, self._penalty(frame), n_rows / len(rows))
+        loss = self._batch_loss_maker()(frame, points.select(rows).read(), y[rows])
+        return penalised(loss, self._penalty(frame, n_rows), n_rows / len(rows))
 
     def _fit_stochastic(self, points: Rows, y: Array, rng: Generator) -> None:
         n = len(points)
@@ -178,7 +189,10 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
         if n_held >= 200:
             held = np.zeros(n, bool)
             held[groups.draw_batch(n_held, rng)] = True
-            groups, held_groups = self._groups(y, rng, ~held), self._groups(y, rng, held)
+            groups, held_groups = (
+                self._groups(y, rng, ~held),
+                self._groups(y, rng, held),
+            )
         draw = partial(self._batch_objective, frame, points, y)
         n_batches = min(-(-len(held_groups) // self.batch_size), _HELD_OUT_BATCHES)
         watched = [draw(held_groups, rng, n) for _ in range(n_batches)]

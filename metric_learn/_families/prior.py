@@ -110,7 +110,9 @@ class PriorLearner(StochasticLearner, MahalanobisMixin):
         if self._is_stochastic(tuples.rows):
             return self._fit_stream(TupleStream.of(tuples, rng))
         frame = self._frame(tuples, rng, span=True)
-        solution = self._minimise(frame, tuples, frame.start(self._earlier_components()))
+        solution = self._minimise(
+            frame, tuples, frame.start(self._earlier_components())
+        )
         self.components_ = frame.components(solution)
         self._total_weight_ = float(tuples.weights.sum())
         return None

@@ -35,7 +35,9 @@ class Split:
         """
         k = min(_JUDGES, len(gallery))
         _, found = nearest(geometry, Rows(queries), Rows(gallery), k)
-        return float(np.mean(self.labels[self.train][found] != self.labels[self.held, None]))
+        return float(
+            np.mean(self.labels[self.train][found] != self.labels[self.held, None])
+        )
 
 
 class RefiningLearner(IterativeLearner, SupervisedLearner):
@@ -58,6 +60,8 @@ class RefiningLearner(IterativeLearner, SupervisedLearner):
         classes = Classes(labels, rng)
         # Rounding at random gives small classes their turn; two points always stay.
         wanted = classes.sizes * (self.validation_fraction or 0)
-        counts = np.minimum(wanted + rng.random(len(wanted)), classes.sizes - 2).astype(int)
+        counts = np.minimum(wanted + rng.random(len(wanted)), classes.sizes - 2).astype(
+            int
+        )
         held = np.arange(len(labels)) < (classes.starts + counts)[labels]
         return order, Split(labels, np.sort(classes.order[~held]), classes.order[held])

@@ -107,12 +107,17 @@ class _ConstraintsFromLabels(TuplesFromLabels):
 
     def _pairs(self, classes: Classes, rng: Generator, same_length: bool) -> tuple:
         quietly = self.n_constraints is None
-        return _sample_pairs(classes, self._n_wanted(classes), rng, same_length, quietly)
+        return _sample_pairs(
+            classes, self._n_wanted(classes), rng, same_length, quietly
+        )
 
     def _fit_labels(self, points: Rows, classes: Classes, rng: Generator) -> None:
         total = self._tuples_per_constraint * self._n_wanted(classes)
         stand_in = points.select(np.broadcast_to(0, (total, 2)))
-        if not self._is_stochastic(stand_in) or getattr(self, "weights", None) is not None:
+        if (
+            not self._is_stochastic(stand_in)
+            or getattr(self, "weights", None) is not None
+        ):
             return super()._fit_labels(points, classes, rng)
 
         def draw(n: int) -> Tuples:
@@ -147,7 +152,9 @@ class QuadrupletsFromLabels(_ConstraintsFromLabels):
         return Tuples(rows, check_weights(self.weights, len(rows), "weights"))
 
     def _draw(self, points: Rows, classes: Classes, n: int, rng: Generator) -> Tuples:
-        return Tuples.unweighted(points.select(draws.random_quadruplets(classes, n, rng)))
+        return Tuples.unweighted(
+            points.select(draws.random_quadruplets(classes, n, rng))
+        )
 
 
 class TripletsFromLabels(TuplesFromLabels):

@@ -87,5 +87,7 @@ def local_discriminant_bases(
     centres = _centres(X, min(-(-n_basis // each), len(X)), rng)
     bases = np.vstack(list(parallel_map(around, list(centres))))[:n_basis]
     if not len(bases):
-        raise ValueError("The classes have the same points, so no direction parts them.")
+        raise ValueError(
+            "The classes have the same points, so no direction parts them."
+        )
     return unit_rows(bases)

@@ -83,7 +83,9 @@ class Classes:
 
     def sample(self, n: int, rng: Generator) -> tuple[Array, Array]:
         """Return about `n` rows in same-class groups, and their sorted classes."""
-        positions = Classes(self.labels, rng if n < len(self) else None).draw_batch(n, rng)
+        positions = Classes(self.labels, rng if n < len(self) else None).draw_batch(
+            n, rng
+        )
         return self.order[positions], self.labels[positions]
 
     def mixed_order(self, rng: Generator) -> Array:

@@ -12,9 +12,13 @@ from .rows import Rows
 def _all_pairs(classes: Classes, similar: bool) -> tuple[Array, Array]:
     positions = np.arange(len(classes))
     class_ends = (classes.starts + classes.sizes)[classes.labels]
-    starts, stops = (positions + 1, class_ends) if similar else (class_ends, len(classes))
+    starts, stops = (
+        (positions + 1, class_ends) if similar else (class_ends, len(classes))
+    )
     counts = stops - starts
-    return np.repeat(positions, counts), np.repeat(starts, counts) + ranks_within(counts)
+    return np.repeat(positions, counts), np.repeat(starts, counts) + ranks_within(
+        counts
+    )
 
 
 def distinct_pairs(classes: Classes, n: int, rng: Generator, *, similar: bool) -> Array:
@@ -67,7 +71,9 @@ def knn_triplets(points: Rows, classes: Classes, k_near: int, k_far: int) -> Arr
     return classes.order[np.c_[i, near[i, j], far[i, k]]]
 
 
-def random_chunks(codes: Array, n_chunks: int | None, size: int, rng: Generator) -> Array:
+def random_chunks(
+    codes: Array, n_chunks: int | None, size: int, rng: Generator
+) -> Array:
     """Give each row a chunk of its own class, or -1. The classes take turns."""
     classes = Classes(codes, rng)
     capacity = classes.sizes // size

@@ -94,7 +94,9 @@ def in_blocks(found: Iterable[Impostors], n: int) -> Iterator[Impostors]:
             group, size = [], 0
 
 
-def hinges(reach: Array, anchors: Array, distances: Array) -> tuple[float, Array, Array]:
+def hinges(
+    reach: Array, anchors: Array, distances: Array
+) -> tuple[float, Array, Array]:
     """Sum ``[reach_ij - distance_il]₊`` over the pairs (i, l) and each target j.
 
     `reach` has a row for each rank of target. Also returns how many hinges are

@@ -82,7 +82,9 @@ def _spread(block: Matrix | tuple) -> tuple[int, Array, Array]:
 def column_spread(rows: Rows, earlier: tuple | None = None) -> tuple[int, Array, Array]:
     """Return the count, means and sums of squares of the columns, from a sample."""
     if len(rows) > _SPREAD_SAMPLE and not rows.is_remote:
-        chosen = np.random.default_rng(0).choice(len(rows), _SPREAD_SAMPLE, replace=False)
+        chosen = np.random.default_rng(0).choice(
+            len(rows), _SPREAD_SAMPLE, replace=False
+        )
         rows = rows.select(np.sort(chosen))
     spread = rows.map(_spread).reduce(_merge_spreads)
     return spread if earlier is None else _merge_spreads(earlier, spread)

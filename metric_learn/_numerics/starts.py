@@ -13,6 +13,7 @@ from .linalg import (
     fix_signs,
     inverse_spread,
     log_det_gram,
+    psd_root,
     with_rows,
     within_whitening,
 )
@@ -23,6 +24,8 @@ _PROBES, _NEIGHBORS = 400, 10
 #: The squared distance that a named start puts between the first and last of them.
 #: A softer start generalises better and converges sooner than a sharper one.
 _SHARPNESS = 0.6
+#: The variance of the Euclidean part of a soft LDA start, relative to the rest.
+_EUCLIDEAN_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ class Frame:
         left, _, right = np.linalg.svd(self.start @ A.T)
         return left @ right @ A
 
-    def shrinkage(self, weight: float, free_scale: bool, A: Array) -> tuple[float, Array]:
+    def shrinkage(
+        self, weight: float, free_scale: bool, A: Array
+    ) -> tuple[float, Array]:
         """Return a weighted divergence from the start, and its gradient.
 
         For a square map it is ``tr M - logdet M - d``, with M relative to the start,
@@ -72,9 +77,13 @@ class Frame:
         return weight * (value - log_det), weight * gradient @ self.relative.T
 
 
+def _probes(n: int) -> Array:
+    return np.linspace(0, n - 1, min(n, _PROBES)).astype(int)
+
+
 def _probe(Z: Array, target: Array, classes: bool) -> tuple[float, float]:
     """Return a scale at which a softmax spans a few neighbours, and its error."""
-    probes = np.linspace(0, len(Z) - 1, min(len(Z), _PROBES)).astype(int)
+    probes = _probes(len(Z))
     k = min(_NEIGHBORS, len(Z) - 1)
     norms = squared_norms(Z)
     found, distances = [], []
@@ -91,9 +100,10 @@ def _probe(Z: Array, target: Array, classes: bool) -> tuple[float, float]:
     widths = gaps.max(axis=1)
     widths = widths[widths > 1e-12 * norms[probes]]
     width = np.median(widths) if len(widths) else norms.mean()
-    if not width > 0:
+    if not width > 0:  # this start maps all the points to one
         return 1.0, np.inf
-    weights = np.exp(-gaps / width)
+    # Judged more sharply than it starts, like the k-NN that it will serve.
+    weights = np.exp(-3 * gaps / width)
     weights /= weights.sum(axis=1, keepdims=True)
     if classes:
         error = np.sum(weights * (target[neighbors] != target[probes, None]))
@@ -112,10 +122,25 @@ def _principal_axes(U: Array, span: bool) -> tuple[Array, Array]:
     return np.maximum(variances, 0), axes
 
 
-def discriminants(X: Array, labels: Array) -> Array:
-    """Return Fisher's directions as rows, best first, for centred `X` sorted by class."""
-    _, _, within = centre_groups(X, labels)
-    return within_whitening(within.T @ within, X.T @ X)[1].T
+def _discriminants(X: Array, labels: Array) -> tuple[Array, Array]:
+    """Return Fisher's directions as rows, and the share of variance between classes."""
+    (_, X), (_, _, within) = centre(X), centre_groups(X, labels)
+    n, d = X.shape
+    # Rotated data hides its constant directions in rounding, so a ridge is a must.
+    ridge = np.eye(d) * np.vdot(X, X) / n
+    ratios, directions = within_whitening(within.T @ within + ridge, X.T @ X + ridge)
+    return directions.T, np.maximum(1 - 1 / ratios, 0)
+
+
+def _soft_discriminants(X: Array, labels: Array) -> Array:
+    """Weigh each of Fisher's directions by how much of its variance classes explain."""
+    # The probes are left out, so that they judge this start as new points would.
+    others = np.delete(np.arange(len(X)), _probes(len(X)))
+    directions, shares = _discriminants(X[others], labels[others])
+    L = np.sqrt(shares)[:, None] * directions
+    # Some Euclidean distance stays, for the structure that class means do not show.
+    plain = _EUCLIDEAN_SHARE * np.sum((X @ L.T) ** 2) / np.vdot(X, X)
+    return psd_root(L.T @ L + plain * np.eye(len(L.T)))
 
 
 @dataclass(frozen=True)
@@ -146,7 +171,9 @@ def _named_start(
     elif init == "pca":
         start = np.eye(k, len(variances))
     elif init == "lda":
-        start = with_rows(discriminants(U, target), k)
+        start = with_rows(_discriminants(U, target)[0], k)
+    elif init == "soft lda":
+        start = with_rows(_soft_discriminants(U, target), k)
     else:
         start = rng.standard_normal((k, len(variances)))
         start = np.linalg.qr(start.T)[0].T if k <= len(variances) else start
@@ -155,10 +182,26 @@ def _named_start(
     return _Candidate(column_scale[:, None] * axes, variances, scale * start, error)
 
 
-def _auto_init(k: int, X: Array, target: Array, classes: bool) -> str:
-    if k == X.shape[1]:
-        return "identity"
-    return "lda" if classes and k < len(np.unique(target)) else "pca"
+def _standard_scale(X: Array) -> Array:
+    """Return factors that give the columns one spread; constant ones stay as they are."""
+    inverse = inverse_spread(np.einsum("ij,ij->j", X, X))
+    return np.maximum(inverse / inverse[inverse > 0].min(), 1)
+
+
+def _auto_starts(
+    X: Array, target: Array, classes: bool, k: int
+) -> list[tuple[str, Array]]:
+    """Return the starts that are worth comparing, each with its column scales."""
+    (n, d), standard = X.shape, _standard_scale(X)
+    init = (
+        "identity" if k == d else "lda" if classes and k < len(set(target)) else "pca"
+    )
+    starts = [(init, np.ones(d))]
+    if standard.max() > 1.1:
+        starts.append((init, standard))
+    if classes and n >= max(3 * _PROBES, 10 * d):
+        starts.append(("soft lda", standard))
+    return starts
 
 
 def make_frame(
@@ -178,17 +221,13 @@ def make_frame(
     to each variance. With `span`, wide data is solved in its own span.
     """
     mean, X = centre(X)
-    standard = inverse_spread(np.einsum("ij,ij->j", X, X))
     ones = np.ones(X.shape[1])
     if isinstance(init, str):
-        scales = [ones]
+        starts = [(init, _standard_scale(X) if init == "lda" else ones)]
         if init == "auto":
-            init = _auto_init(n_components, X, target, classes)
-            varying = standard[standard > 0]
-            if varying.max() > 1.1 * varying.min():
-                scales.append(np.maximum(standard / varying.min(), 1))
+            starts = _auto_starts(X, target, classes, n_components)
         args = target, classes, n_components, span, rng
-        candidates = (_named_start(init, X, scale, *args) for scale in scales)
+        candidates = (_named_start(name, X, scale, *args) for name, scale in starts)
         best = min(candidates, key=lambda candidate: candidate.error)
         axes, variances = best.axes, best.variances
         start = np.sqrt(_SHARPNESS) * best.start
@@ -199,7 +238,9 @@ def make_frame(
         variances, axes = _principal_axes(X * scale, span)
         axes, start = scale[:, None] * axes, (init / scale) @ axes
 
-    mix, singular, rows = np.linalg.svd(start, full_matrices=len(start) < len(variances))
+    mix, singular, rows = np.linalg.svd(
+        start, full_matrices=len(start) < len(variances)
+    )
     rank = np.count_nonzero(singular > 1e-12 * singular[0])
     if not rank or not np.any(start * variances):
         raise ValueError("init maps all the points to one. Choose another start.")

@@ -24,6 +24,8 @@ def predict_tree(tree: dict[str, Array], X: Array) -> Array:
     """Return the value of the leaf that each row falls in."""
     nodes, offsets = np.zeros(len(X), np.intp), np.arange(len(X)) * X.shape[1]
     for _ in range(tree["depth"]):
-        right = X.take(offsets + tree["feature"].take(nodes)) > tree["threshold"].take(nodes)
+        right = X.take(offsets + tree["feature"].take(nodes)) > tree["threshold"].take(
+            nodes
+        )
         nodes = tree["children"].take(2 * nodes + right)
     return tree["value"].take(nodes, axis=0)

@@ -39,7 +39,10 @@ class DualAveraging:
         """
         weights, gain, noise = self.weights, self.gain.copy(), self.noise.copy()
         # Whole arrays are faster operands than scalars, and this loop is all overhead.
-        costs, zeros = np.full_like(gain, min(cost / self.unit, 1e20)), np.zeros_like(gain)
+        costs, zeros = (
+            np.full_like(gain, min(cost / self.unit, 1e20)),
+            np.zeros_like(gain),
+        )
         mean, count, warm = zeros.copy(), 0, self.start.any()
         for gains in batches:
             pull = (gains.dot(weights) < 1).dot(gains)

@@ -22,7 +22,9 @@ def smoothed_hinge(margins: Array) -> Array:
     return _slopes(margins) ** 2 / 2 - np.minimum(margins, 0)
 
 
-def _line_search(margins: Array, direction: Array, weights: Array, limit: float) -> float:
+def _line_search(
+    margins: Array, direction: Array, weights: Array, limit: float
+) -> float:
     pull = weights * direction
 
     def gain(step: float) -> float:

@@ -22,6 +22,15 @@ def _log_det(matrix: Array) -> float:
         return -np.inf
 
 
+def _start(A: Array, limits: Array) -> Array:
+    """Invert A, after shrinking its off-diagonal entries as far as the penalty allows."""
+    shrunk = (
+        A - np.clip(share * A, -limits, limits) for share in (1, 0.1, 0.01, 1e-4, 0)
+    )
+    best = max(shrunk, key=_log_det)
+    return np.linalg.inv(best) if _log_det(best) > -np.inf else np.eye(len(A))
+
+
 def graphical_lasso(
     A: Array,
     penalty: float,
@@ -41,17 +50,16 @@ def graphical_lasso(
     spread = np.sqrt(np.diag(A))
     scale, offset = np.outer(spread, spread), 2 * np.log(spread).sum()
     A, limits = A / scale, penalty / scale * (1 - np.eye(len(A)))
-    if start is None:
-        sparse = np.linalg.inv(A) if _log_det(A) > -np.inf else np.eye(len(A))
-    else:
-        sparse = start * scale
+    sparse = _start(A, limits) if start is None else start * scale
     dual = np.clip(np.linalg.inv(sparse) - A, -limits, limits)
     rho = len(A) / np.vdot(sparse, sparse)
     best, lowest, history = np.eye(len(A)), float(len(A)), []
     for _ in range(max_iter):
         values, vectors = np.linalg.eigh(rho * sparse - dual - A)
         root = np.sqrt(values**2 + 4 * rho)
-        values = np.where(values > 0, (values + root) / (2 * rho), 2 / (root + abs(values)))
+        values = np.where(
+            values > 0, (values + root) / (2 * rho), 2 / (root + abs(values))
+        )
         dense = (vectors * values) @ vectors.T
         previous, shifted = sparse, rho * dense + dual
         dual = np.clip(shifted, -limits, limits)
@@ -59,7 +67,9 @@ def graphical_lasso(
 
         # Before the sparse iterate is positive definite, the dense one must do.
         log_det = _log_det(sparse)
-        M, log_det = (sparse, log_det) if log_det > -np.inf else (dense, np.log(values).sum())
+        M, log_det = (
+            (sparse, log_det) if log_det > -np.inf else (dense, np.log(values).sum())
+        )
         linear = np.vdot(A, M) + np.vdot(limits, np.abs(M))
         if linear <= 0:
             raise UnboundedError
@@ -73,7 +83,8 @@ def graphical_lasso(
         # Balance the primal and dual residuals, each relative to its own variable.
         primal = np.linalg.norm(dense - sparse) / np.linalg.norm(dense)
         change = rho * np.linalg.norm(sparse - previous) / (np.linalg.norm(dual) or 1)
-        rho *= 2 if primal > 3 * change else 0.5 if change > 3 * primal else 1
+        if len(history) < 20 or len(history) % 10 == 0:
+            rho *= np.clip(np.sqrt(primal / (change or 1)), 0.2, 5) if primal else 1
     if _log_det(A + dual) == _log_det(A) == -np.inf:
         raise UnboundedError
     return Result(best / scale, history, converged=False)

@@ -109,7 +109,9 @@ def has_settled(
     return history[-1 - window] - history[-1] <= tol * max(abs(history[-1]), floor)
 
 
-def iterates(objective: Objective, start: Array, tol: float) -> Iterator[tuple[Array, float]]:
+def iterates(
+    objective: Objective, start: Array, tol: float
+) -> Iterator[tuple[Array, float]]:
     """Yield the start and each iterate, with its loss, until that has settled."""
     descent, history = Descent(objective, start), []
     yield start, descent.loss

@@ -59,9 +59,9 @@ prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
     points, a random one, or a positive definite (n_features, n_features) matrix.""",
     "init": """
 init : {'auto', 'pca', 'lda', 'identity', 'random'} or array-like, default='auto'
-    The starting map. 'auto' takes the columns as given or standardised, whichever
-    predicts better, then LDA or PCA if `n_components` asks for fewer. Every named
-    start is scaled to the data; an (n_components, n_features) array is used as is.""",
+    The starting map. 'auto' tries a few and keeps the one whose neighbours predict
+    best: see :ref:`starts`. Every named start is scaled to the data; an array of shape
+    (n_components, n_features) is used as it is.""",
     "alpha": """
 alpha : float or 'auto', default='auto'
     The weight of a penalty that pulls the metric toward its start. 0 gives the

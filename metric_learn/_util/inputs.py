@@ -142,4 +142,6 @@ def distinct_points(tuples: Array) -> tuple[Array, Array]:
     # Rows are compared as bytes; adding zero makes -0.0 the same as 0.0.
     rows = np.ascontiguousarray(points + 0)
     _, codes = factorize(rows.view(f"V{rows.strides[0]}").ravel())
-    return points[np.unique(codes, return_index=True)[1]], codes.reshape(tuples.shape[:2])
+    return points[np.unique(codes, return_index=True)[1]], codes.reshape(
+        tuples.shape[:2]
+    )

@@ -154,7 +154,9 @@ def check_regression_target(y: Any, n: int) -> Array:
     return y
 
 
-def check_pair_labels(y: Any, n: int, known: Array | None = None) -> tuple[Array, Array]:
+def check_pair_labels(
+    y: Any, n: int, known: Array | None = None
+) -> tuple[Array, Array]:
     """Return whether each pair is similar, and the user's two values for that.
 
     `known` holds the values seen before, which labels that are all 1 do not reveal.
@@ -219,7 +221,9 @@ def check_label_matrix(y: Any, n: int) -> Array:
         return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
     Y = check_array(y, "y", (n, None))
     if not np.isin(Y, (0, 1)).all():
-        raise ValueError("A 2D y must hold 0 or 1 for each label; see MultiLabelBinarizer.")
-    if (Y == Y[0]).all():
+        raise ValueError(
+            "A 2D y must hold 0 or 1 for each label; see MultiLabelBinarizer."
+        )
+    if (Y[0] == Y).all():
         raise ValueError("Every row of y has the same labels; one class is not enough.")
     return Y

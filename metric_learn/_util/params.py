@@ -137,7 +137,9 @@ def check_params(estimator: Any) -> None:
             value = respell(old, getattr(estimator, old), getattr(estimator, new))
             setattr(estimator, new, value)
     for name, rule in rules_of(cls).items():
-        rule.check(f"The {name!r} parameter of {cls.__name__}", getattr(estimator, name))
+        rule.check(
+            f"The {name!r} parameter of {cls.__name__}", getattr(estimator, name)
+        )
 
 
 def check_n_neighbors(n_neighbors: Any, available: int) -> None:

@@ -94,7 +94,10 @@ class LazyPoints:
         known = distinct < self._head.shape[0]
         wanted = self._indicators[distinct[~known]]
         parts = slices(len(wanted), self._request_size)
-        blocks = [self._head[distinct[known]], *(self._request(wanted[p]) for p in parts)]
+        blocks = [
+            self._head[distinct[known]],
+            *(self._request(wanted[p]) for p in parts),
+        ]
         return _stack(blocks)[inverse]
 
 

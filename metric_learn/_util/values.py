@@ -92,7 +92,9 @@ def _column_as_real(column: Array, where: str) -> Array:
         if issubclass(kind, (list, tuple, np.ndarray)):
             raise ValueError(f"{where} is ragged or nested. Stack it into one array.")
         if issubclass(kind, (str, bytes, complex)) or hasattr(value, "isoformat"):
-            raise ValueError(f"{where} holds {brief(value)}, not a real number. {_ENCODE}")
+            raise ValueError(
+                f"{where} holds {brief(value)}, not a real number. {_ENCODE}"
+            )
         if is_missing(value) and not issubclass(kind, float):
             flat = np.where([type(v) is kind for v in flat], np.nan, flat)
     try:
