@@ -38,6 +38,7 @@ def fitter(library, name):
     learner = getattr(metric_learn, name)()
     if "random_state" in learner.get_params():
         learner.set_params(random_state=0)
+    # RCA takes the classes as its chunks.
     return lambda X, y: learner.fit(X, y).components_
 
 

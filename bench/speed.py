@@ -31,6 +31,7 @@ CONTESTS = [
     ("LSML_Supervised", OLD),
     ("SDML_Supervised", OLD),
     ("LFDA", OLD),
+    ("RCA", OLD),
     ("RCA_Supervised", OLD),
     ("Covariance", OLD),
     ("Constraints", OLD),

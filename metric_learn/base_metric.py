@@ -73,7 +73,8 @@ _CALIBRATION_SIZE = 200_000
 
 
 def _descendants(cls: type) -> Iterator[type]:
-    for child in cls.__subclasses__():
+    children: list[type] = cls.__subclasses__()
+    for child in children:
         yield child
         yield from _descendants(child)
 
@@ -178,7 +179,7 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
 
     def _check_model(self) -> None:
         """Refuse a fit that ended in nothing usable; `atomic` calls this last."""
-        model = getattr(self, "components_", None)
+        model: Any = getattr(self, "components_", None)
         values = model.data if sparse.issparse(model) else model
         if values is not None and not (np.isfinite(values).all() and values.any()):
             raise ValueError(

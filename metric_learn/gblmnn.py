@@ -30,6 +30,7 @@ from ._numerics.threads import parallel_map
 from ._numerics.trees import flatten_tree, predict_tree
 from ._solvers import Report, Result
 from ._solvers.early_stopping import early_stopping
+from ._solvers.lbfgs import has_settled
 from ._util import params
 from ._util.docs import documented
 from ._util.fitting import atomic
@@ -176,7 +177,10 @@ class GBLMNN(RefiningLearner, MetricTransformer):
 
         (loss, gradient), rate = evaluate(Z), self.learning_rate
         yield Z, loss
-        while rate > 1e-4 * self.learning_rate:
+        history = [loss]
+        while rate > 1e-4 * self.learning_rate and not has_settled(
+            history, 1e-2, history[0] / 100, _PATIENCE
+        ):
             seed = rng.integers(2**31)
             tree = DecisionTreeRegressor(
                 max_depth=self.max_depth, min_samples_leaf=_LEAF_SIZE, random_state=seed
@@ -186,6 +190,7 @@ class GBLMNN(RefiningLearner, MetricTransformer):
             new_loss, new_gradient = evaluate(moved)
             if new_loss < loss:
                 trees.append(step)
+                history.append(new_loss)
                 Z, loss, gradient = moved, new_loss, new_gradient
                 rate = min(1.1 * rate, self.learning_rate)
                 yield Z, loss

@@ -58,7 +58,7 @@ class ITMLLoss:
         r[((r > 1) != self.similar) | (r == 0)] = 1
         weights = self.gamma * self.weights
         slopes = weights * (1 - 1 / r) / bound
-        return weights @ (r - np.log(r) - 1), 2 * (Z.T * slopes) @ self.V
+        return float(weights @ (r - np.log(r) - 1)), 2 * (Z.T * slopes) @ self.V
 
 
 def _stiffness(scale: float, V: Array, similar: Array, weights: Array) -> Array:
@@ -102,9 +102,11 @@ def _enforce_bounds(
 
 class _BaseITML(PriorLearner):
     _rules = {"gamma": params.POSITIVE | params.INFINITY}
+    bounds_: Array
 
     def _set_bounds(self, bounds: ArrayLike | None) -> None:
-        vars(self).pop("bounds_", None)
+        if hasattr(self, "bounds_"):  # from before a warm start
+            del self.bounds_
         if bounds is not None:
             self.bounds_ = check_array(np.ravel(bounds), "bounds", (2,))
             if self.bounds_.min() < 0 or not self.bounds_[1]:
@@ -222,7 +224,7 @@ class ITML(_PairsClassifierMixin, _BaseITML):
         self.warm_start = warm_start
 
     @atomic
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         pairs: ArrayLike,
         y: ArrayLike,

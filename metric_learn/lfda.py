@@ -70,7 +70,7 @@ def lfda_scatters(points: Rows, classes: Classes, k: int) -> tuple[Array, Array]
         local = _local_scatter(X, k)
         return local / size, local * (1 / n - 1 / size) - X.T @ X * (size / n)
 
-    labels = list(np.flatnonzero(classes.sizes > 1))
+    labels = np.flatnonzero(classes.sizes > 1).tolist()
     # Threads take whole classes, unless there are too few to share out.
     run = parallel_map if classes.sizes.max() < n / 3 else map
     within, between = total(run(of_class, labels))

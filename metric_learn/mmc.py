@@ -16,7 +16,12 @@ from ._families.iterative import IterativeLearner
 from ._families.supervised import PairsFromLabels
 from ._numerics.arrays import Array, squared_norms
 from ._numerics.blocks import Blocks, sum_objectives
-from ._numerics.linalg import inverse_spread, square_root_of, within_whitening
+from ._numerics.linalg import (
+    inverse_spread,
+    square_root_of,
+    triangular,
+    within_whitening,
+)
 from ._numerics.tuples import Tuples, pair_scatters
 from ._solvers import TAIL, lbfgs
 from ._util import params
@@ -39,12 +44,11 @@ class DistanceSum:
         lengths = np.sqrt(squared_norms(Z))
         slopes = self.weights / np.where(lengths, lengths, 1)
         gradient = slopes @ (Z * self.V) if L.ndim == 1 else (Z.T * slopes) @ self.V
-        return self.weights @ lengths, gradient
+        return float(self.weights @ lengths), gradient
 
 
-def _dissimilar(basis: Array, V: Array, similar: Array, weights: Array) -> DistanceSum:
-    V = V[~similar]
-    return DistanceSum(V * basis if basis.ndim == 1 else V @ basis, weights[~similar])
+def _whitened(basis: Array, V: Array, similar: Array, weights: Array) -> DistanceSum:
+    return DistanceSum(V * basis if basis.ndim == 1 else V @ basis, weights)
 
 
 def mmc_objective(blocks: Blocks, radius: float, L: Array) -> tuple[float, Array]:
@@ -95,7 +99,8 @@ class _BaseMMC(IterativeLearner, MahalanobisMixin):
         if (earlier := self._earlier_components()) is not None:
             start = 1e-3 * start + self._resume(earlier, basis)
 
-        blocks = tuples.map_differences(partial(_dissimilar, basis)).persist()
+        dissimilar = tuples.select(np.flatnonzero(~np.asarray(tuples.similar)))
+        blocks = dissimilar.map_differences(partial(_whitened, basis)).persist()
         objective = partial(mmc_objective, blocks, np.sqrt(budget))
         solution = self._solve(lbfgs, objective, start, tol=max(TAIL * self.tol, 1e-7))
         L = np.diag(np.abs(solution) * basis) if self.diagonal else solution @ basis.T
@@ -106,7 +111,7 @@ class _BaseMMC(IterativeLearner, MahalanobisMixin):
         if self.diagonal:
             start = np.linalg.norm(components, axis=0) / np.where(basis, basis, np.inf)
         else:
-            start = np.linalg.qr(components @ np.linalg.pinv(basis.T), mode="r")
+            start = triangular(components @ np.linalg.pinv(basis.T))
         return start / (np.linalg.norm(start) or 1)
 
 

@@ -108,7 +108,7 @@ class DisjointTupleKFold(BaseCrossValidator):
         )
 
     def _units(self, X: ArrayLike) -> Array:
-        """Number whatever must stay on one side, at each place of each tuple."""
+        """Return what must stay on one side, numbered, at each place of each tuple."""
         tuples = as_array(X, "X")
         refuse_dask(tuples, "DisjointTupleKFold")
         if (

@@ -31,7 +31,10 @@ X : array-like
     n_features). With a preprocessor, also their indicators."""
 )
 class TupleTransformer(
-    SharesPreprocessor, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+    SharesPreprocessor,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
 ):
     """Fit a transformer on the distinct points of tuples, and apply it to each.
 

@@ -78,7 +78,8 @@ def _minimise(
         pull = (w if gram is None else gram @ w) / C
         return w @ pull / 2 + rounded, scale * (pull + gradient), exact - rounded
 
-    x, history, width = start / scale, [], 0.3
+    x, width = start / scale, 0.3
+    history: list[float] = []
     while len(history) < max_iter:
         result = bounded_lbfgs(
             lambda x, width=width: evaluate(width, x)[:2],  # type: ignore[misc]

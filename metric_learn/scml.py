@@ -99,12 +99,17 @@ class _Problem:
         for part in slices(n, 8 * per_tile):
             count = part.stop - part.start
             a, b, c = self.triplets.rows.select(self._draw(count * self.size)).read()
-            scaled = (np.float32(V / np.sqrt(unit)) for V in ((a - c) + (a - b), b - c))
+            sums, differences = (
+                (V / np.sqrt(unit)).astype(np.float32)
+                for V in ((a - c) + (a - b), b - c)
+            )
             runs = [
                 slice(self.size * s.start, self.size * s.stop)
                 for s in slices(count, per_tile)
             ]
-            for gains in list(parallel_map(partial(_gains, basis, *scaled), runs)):
+            for gains in list(
+                parallel_map(partial(_gains, basis, sums, differences), runs)
+            ):
                 yield from gains.reshape(-1, self.size, basis.shape[1])
 
 

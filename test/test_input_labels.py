@@ -174,7 +174,7 @@ def test_pair_labels_keep_their_own_two_values(cls):
         signs.astype(str),
         signs * np.nan,
     ):
-        with pytest.raises(ValueError, match="similar .* but holds"):
+        with pytest.raises(ValueError, match=r"similar .* but holds"):
             make(cls).fit(pairs, labels)
 
 

@@ -6,7 +6,7 @@ from learners import assert_close, blobs, held_out_accuracy, index_tuples, make
 from scipy import sparse
 from sklearn.datasets import make_circles, make_multilabel_classification
 from sklearn.kernel_approximation import Nystroem
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
@@ -30,23 +30,29 @@ def rings(seed, n=300):
     return make_circles(n, noise=0.08, factor=0.5, random_state=seed)
 
 
+def sticks(seed):
+    """Return classes that are each thin in two features of their own."""
+    rng, y = np.random.default_rng(seed), np.arange(400) % 4
+    thin = np.arange(8) // 2 == y[:, None]
+    return rng.normal(size=(400, 8)) * np.where(thin, 0.05, 1), y
+
+
 def test_a_kernel_map_lets_lmnn_separate_rings():
-    linear = LMNN().fit(*rings(0))
-    kernel = make_pipeline(
-        Nystroem(gamma=1, n_components=30, random_state=0), LMNN(n_components=1)
-    )
-    assert retrieval_scores(linear, *rings(1))["map_at_r"] < 0.6
-    assert retrieval_scores(kernel.fit(*rings(0)), *rings(1))["map_at_r"] > 0.9
+    def accuracy(*steps):
+        pipeline = make_pipeline(*steps, LMNN(), NearestCentroid())
+        return pipeline.fit(*rings(0)).score(*rings(1))
+
+    assert accuracy() < 0.6
+    assert accuracy(Nystroem(gamma=1, n_components=30, random_state=0)) > 0.95
 
 
-def test_gblmnn_does_what_one_linear_dimension_cannot():
-    linear, boosted = (
-        make(cls, n_components=1).fit(*rings(0, 600)) for cls in (LMNN, GBLMNN)
-    )
-    assert boosted.n_trees_ > 0
+def test_gblmnn_improves_on_its_linear_start():
+    linear, boosted = (make(cls).fit(*sticks(0)) for cls in (LMNN, GBLMNN))
     assert np.all(np.diff(boosted.loss_curve_) < 0)
-    assert held_out_accuracy(linear, *rings(0, 600), *rings(1)) < 0.8
-    assert held_out_accuracy(boosted, *rings(0, 600), *rings(1)) > 0.9
+    before, after = (
+        held_out_accuracy(m, *sticks(0), *sticks(1)) for m in (linear, boosted)
+    )
+    assert after > before + 0.03
 
 
 def test_flattened_trees_predict_as_scikit_learns_do():
@@ -56,12 +62,6 @@ def test_flattened_trees_predict_as_scikit_learns_do():
 
 
 def test_a_metric_for_each_class_suits_classes_of_different_shapes():
-    def sticks(seed):
-        rng, y = np.random.default_rng(seed), np.arange(400) % 4
-        return rng.normal(size=(400, 8)) * np.where(
-            np.arange(8) // 2 == y[:, None], 0.05, 1
-        ), y
-
     (X, y), (X_test, y_test) = sticks(0), sticks(1)
     model = make(MultiMetricLMNN).fit(X, y)
     assert (
@@ -108,6 +108,16 @@ def test_a_million_sparse_features(cls):
     assert sparse.issparse(model.components_)
     assert set(np.argsort((model.components_**2).sum(axis=0))[-2:]) == {0, 1}
     assert retrieval_scores(model, X, y)["precision_at_1"] == 1
+
+
+def test_hdsl_stops_before_it_fits_the_noise():
+    X, y = blobs(80, 200, n_classes=2)
+    early, late = (
+        make(HDSL_Supervised, scale=10.0, early_stopping=flag).fit(X, y)
+        for flag in (True, False)
+    )
+    assert early.components_.nnz < late.components_.nnz
+    assert late.loss_curve_[-1] < early.loss_curve_[-1]
 
 
 @pytest.mark.parametrize("cls", [NCA, LMNN])

@@ -26,6 +26,7 @@ from learners import (
     size_of,
     takes,
 )
+from scipy.linalg import toeplitz
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -82,9 +83,10 @@ CHANGES = {
     "n_triplets": 50, "output_iter": 7, "prior": np.diag([1.0, 9, 2, 5]), "regularization": 0.9,
     "scale": 0.01, "shuffle": False, "solver": "sgd", "sparsity_param": 0.5, "t": 0.2,
     "tol": 10.0, "weights": np.arange(180), "diagonal_c": 3.0, "batch_size": 16,
-    "learning_rate": 0.5, "max_depth": 1, "validation_fraction": 0.4, "early_stopping": False,
+    "learning_rate": 0.5, "max_depth": 1, "validation_fraction": 0.4,
 }  # fmt: skip
 TESTED_APART = {
+    "early_stopping",
     "max_iter",
     "preprocessor",
     "random_state",
@@ -105,8 +107,6 @@ def needed_for(cls, name):
         return {"regularization": 50.0}
     if name == "tol" and takes(cls, "sparsity_param"):
         return strict(cls)
-    if name == "early_stopping":
-        return {"scale": 0.1, "tol": 0, "max_iter": 200}
     if name == "tol" and takes(cls, "early_stopping"):
         return {"early_stopping": False}
     if takes(cls, "validation_fraction"):
@@ -300,7 +300,9 @@ def test_progress_is_shown_only_on_request(cls, capfd):
 
 def strict(cls):
     """SDML's start is often within its tolerance already, so ask it for more."""
-    return {"tol": 1e-12, "sparsity_param": 0.2} if takes(cls, "sparsity_param") else {}
+    return (
+        {"tol": 1e-12, "prior": toeplitz([2, 1, 0, 0])} if takes(cls, "sparsity_param") else {}
+    )
 
 
 @each(lambda cls: takes(cls, "max_iter") and not takes(cls, "output_iter"))

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 from .._numerics.arrays import Array, Objective, scatter
-from .._numerics.blocks import penalised, sum_objectives
-from .._numerics.linalg import eigh, log_det_gram, range_basis
+from .._numerics.blocks import penalised, sum_objectives, total
+from .._numerics.linalg import eigh, log_det_gram, range_basis, triangular
 from .._numerics.tuples import STREAM_SAMPLE_SIZE, Tuples, TupleStream
 from .._solvers import TAIL, lbfgs, sgd
 from .._util.inputs import refuse_dask
@@ -55,12 +55,12 @@ class PriorFrame:
         if components is None:
             return np.eye(len(self.shrink))
         directions = np.linalg.solve(self.root, self.axes / self.shrink)
-        return np.linalg.qr(components @ directions, mode="r")
+        return triangular(components @ directions)
 
 
 def _scatters(root: Array, stiffness: Callable, *block: Array) -> tuple[Array, Array]:
     sides = [V @ root.T for V in block if V.ndim == 2]
-    return scatter(sides[0], stiffness(*block)), sum(V.T @ V for V in sides)
+    return scatter(sides[0], stiffness(*block)), total(V.T @ V for V in sides)
 
 
 def _in_frame(make_loss: Callable, basis: Array, *block: Array) -> Objective:
@@ -138,12 +138,12 @@ class PriorLearner(StochasticLearner, MahalanobisMixin):
         refuse_dask(tuples.rows.data, "partial_fit")
         rng = check_rng(self.random_state)
         # The batch stands for all the tuples so far, so the prior's pull fades.
-        total = getattr(self, "_total_weight_", 0.0) + float(tuples.weights.sum())
+        seen = getattr(self, "_total_weight_", 0.0) + float(tuples.weights.sum())
         if not hasattr(self, "_frame_"):
-            self._frame_ = vars(self._frame(tuples.with_total(total), rng, span=False))
+            self._frame_ = vars(self._frame(tuples.with_total(seen), rng, span=False))
         frame = PriorFrame(**self._frame_)
-        stream = TupleStream(partial(tuples.sample, rng), tuples, total)
+        stream = TupleStream(partial(tuples.sample, rng), tuples, seen)
         start = frame.start(self._earlier_components())
         draw = partial(self._draw_objective, frame, stream)
         self.components_ = frame.components(self._descend(draw, len(tuples), start))
-        self._total_weight_ = total
+        self._total_weight_ = seen

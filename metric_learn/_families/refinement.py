@@ -58,9 +58,9 @@ class RefiningLearner(IterativeLearner, SupervisedLearner):
         order = canonical_order(X, codes, classes=True)
         labels = np.cumsum(np.r_[0, np.diff(codes[order]) != 0])
         classes = Classes(labels, rng)
-        # Rounding at random gives small classes their turn; two points always stay.
+        # Rounding at random gives small classes their turn; one point always stays.
         wanted = classes.sizes * (self.validation_fraction or 0)
-        counts = np.minimum(wanted + rng.random(len(wanted)), classes.sizes - 2).astype(
+        counts = np.minimum(wanted + rng.random(len(wanted)), classes.sizes - 1).astype(
             int
         )
         held = np.arange(len(labels)) < (classes.starts + counts)[labels]

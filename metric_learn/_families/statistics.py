@@ -15,6 +15,7 @@ class ScatterLearner(MahalanobisMixin):
     _rules = {"prior": PRIOR}
     _runs_on_dask = True
     _needs_both_signs = False
+    _scatters_: tuple
 
     def _fit_scatters(
         self, similar: Array, dissimilar: Array, n_similar: float, n_dissimilar: float

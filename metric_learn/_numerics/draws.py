@@ -32,7 +32,7 @@ def distinct_pairs(classes: Classes, n: int, rng: Generator, *, similar: bool) -
     draw = classes.draw_similar if similar else classes.draw_dissimilar
     pairs = np.empty((0, 2), np.intp)
     while len(pairs) < n:
-        pairs = np.vstack([pairs, np.c_[draw(n + n // 4 + 8, rng)]])
+        pairs = np.vstack([pairs, np.c_[draw(n + n // 10 + 8, rng)]])
         first, second = pairs.T
         keys = np.minimum(first, second) * len(classes) + np.maximum(first, second)
         pairs = pairs[np.sort(np.unique(keys, return_index=True)[1])]
@@ -41,7 +41,7 @@ def distinct_pairs(classes: Classes, n: int, rng: Generator, *, similar: bool) -
 
 def random_pairs(classes: Classes, n: int, rng: Generator) -> tuple[Array, Array]:
     """Draw `n` pairs of rows, half of them similar. Return them and which are."""
-    n_similar = (n + rng.integers(2)) // 2
+    n_similar = (n + int(rng.integers(2))) // 2
     near = np.c_[classes.draw_similar(n_similar, rng)]
     far = np.c_[classes.draw_dissimilar(n - n_similar, rng)]
     order = rng.permutation(n)

@@ -63,6 +63,10 @@ class Geometry(ABC):
     def scores(self, costs: Array) -> Array:
         """Turn costs into the scores that users see."""
 
+    @abstractmethod
+    def __call__(self, u: ArrayLike, v: ArrayLike) -> float:
+        """Compare two single points."""
+
     def pair_scores(self, pairs: tuple[Matrix, Matrix]) -> Array:
         """Score each pair of points."""
         first, second = self.encode_queries(pairs[0]), self.encode_gallery(pairs[1])

@@ -128,11 +128,16 @@ def with_rows(L: Array, n_rows: int) -> Array:
     return out
 
 
+def triangular(L: Array) -> Array:
+    """Return a triangular map, no taller than wide, with the same distances as `L`."""
+    return np.asarray(np.linalg.qr(L, mode="r"))
+
+
 def square_root_of(L: Array) -> Array:
     """Return a square matrix that gives the same distances as `L`."""
     n_features = L.shape[1]
     if len(L) > n_features:
-        L = np.linalg.qr(L, mode="r")
+        L = triangular(L)
     return with_rows(L, n_features)
 
 

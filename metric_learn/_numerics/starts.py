@@ -14,6 +14,7 @@ from .linalg import (
     inverse_spread,
     log_det_gram,
     psd_root,
+    triangular,
     with_rows,
     within_whitening,
 )
@@ -52,7 +53,7 @@ class Frame:
     def parameters(self, components: Array) -> Array:
         """Return the A that comes closest to the distances of `components`."""
         A = np.linalg.lstsq(self.basis, components.T, rcond=None)[0].T
-        A = np.linalg.qr(A, mode="r")[: len(self.start)]
+        A = triangular(A)[: len(self.start)]
         # Of all the rotations of A, take the one nearest to the start.
         left, _, right = np.linalg.svd(self.start @ A.T)
         return left @ right @ A
@@ -188,17 +189,13 @@ def _standard_scale(X: Array) -> Array:
     return np.maximum(inverse / inverse[inverse > 0].min(), 1)
 
 
-def _auto_starts(
-    X: Array, target: Array, classes: bool, k: int
-) -> list[tuple[str, Array]]:
+def _auto_starts(X: Array, classes: bool, k: int) -> list[tuple[str, Array]]:
     """Return the starts that are worth comparing, each with its column scales."""
     (n, d), standard = X.shape, _standard_scale(X)
-    init = (
-        "identity" if k == d else "lda" if classes and k < len(set(target)) else "pca"
-    )
-    starts = [(init, np.ones(d))]
+    names = ["identity"] if k == d else ["pca", "lda"] if classes else ["pca"]
+    starts = [(name, standard if name == "lda" else np.ones(d)) for name in names]
     if standard.max() > 1.1:
-        starts.append((init, standard))
+        starts.append((names[0], standard))
     if classes and n >= max(3 * _PROBES, 10 * d):
         starts.append(("soft lda", standard))
     return starts
@@ -225,7 +222,7 @@ def make_frame(
     if isinstance(init, str):
         starts = [(init, _standard_scale(X) if init == "lda" else ones)]
         if init == "auto":
-            starts = _auto_starts(X, target, classes, n_components)
+            starts = _auto_starts(X, classes, n_components)
         args = target, classes, n_components, span, rng
         candidates = (_named_start(name, X, scale, *args) for name, scale in starts)
         best = min(candidates, key=lambda candidate: candidate.error)

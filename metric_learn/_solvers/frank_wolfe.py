@@ -51,7 +51,7 @@ def frank_wolfe(
     table = sparse.csr_array(margins[None])
     history: list[float] = []
     while True:
-        history.append(weights @ smoothed_hinge(margins))
+        history.append(float(weights @ smoothed_hinge(margins)))
         yield dict(zip(atoms, shares, strict=True)), history[-1]
         if not history[-1] or has_settled(history, tol, window=_WINDOW):
             return

@@ -113,7 +113,8 @@ def iterates(
     objective: Objective, start: Array, tol: float
 ) -> Iterator[tuple[Array, float]]:
     """Yield the start and each iterate, with its loss, until that has settled."""
-    descent, history = Descent(objective, start), []
+    descent = Descent(objective, start)
+    history: list[float] = []
     yield start, descent.loss
     while not has_settled(history, tol) and descent.step():
         history.append(descent.loss)

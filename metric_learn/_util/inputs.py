@@ -106,16 +106,16 @@ def refuse_dask(X: Any, owner: str) -> None:
         )
 
 
-def _inseparable(pairs: tuple, positions: Array, dissimilar: Array) -> list[int]:
-    return positions[dissimilar & (squared_norms(pairs[0] - pairs[1]) == 0)].tolist()
+def _inseparable(pairs: tuple, positions: Array) -> list[int]:
+    return positions[squared_norms(pairs[0] - pairs[1]) == 0].tolist()
 
 
 def drop_unusable(tuples: Tuples, *, quietly: bool = False) -> Tuples:
     """Leave out tuples of weight 0, and dissimilar pairs of identical points."""
     keep = tuples.weights > 0
-    if tuples.similar is not None:
-        positions, dissimilar = np.arange(len(tuples)), keep & ~tuples.similar
-        identical = tuples.rows.map(_inseparable, positions, dissimilar).reduce()
+    far: Any = [] if tuples.similar is None else np.flatnonzero(keep & ~tuples.similar)
+    if len(far):
+        identical = tuples.rows.select(far).map(_inseparable, far).reduce()
         keep[identical] = False
         if not keep.any():
             raise ValueError(

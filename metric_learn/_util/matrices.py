@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from .._numerics.arrays import Array
-from .._numerics.linalg import definite_inverse_root, psd_root
+from .._numerics.linalg import definite_inverse_root, psd_root, triangular
 from .._numerics.moments import Moments
 from .._numerics.rows import Rows
 from .._numerics.sampling import sample_distinct_points
@@ -79,5 +79,5 @@ def prior_root(
         return definite_inverse_root(scatter / max(len(points) - 1, 1))
     if prior == "random":
         # Twice as many rows as columns keep the matrix well conditioned.
-        return np.linalg.qr(rng.standard_normal((2 * d, d)), mode="r") / np.sqrt(2 * d)
+        return triangular(rng.standard_normal((2 * d, d))) / np.sqrt(2 * d)
     return np.eye(d)
