@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from ._families.neighborhood import LossMaker, NeighborhoodLearner, working_points
-from ._numerics.arrays import Array, Objective, as_float, squared_norms, tiles
+from ._numerics.arrays import Array, Objective, squared_norms, tiles
 from ._numerics.blocks import penalised, total
 from ._numerics.margins import (
     Impostors,
     hinges,
     impostor_search,
     in_blocks,
-    target_differences,
     target_neighbors,
 )
 from ._numerics.rows import Rows
@@ -31,8 +30,9 @@ from ._util import params
 from ._util.docs import documented
 from ._util.labels import sorted_classes
 
-#: The working set holds the pairs within this multiple of a point's squared reach.
-_SLACK = 1.3
+#: The working set also holds the pairs up to this share beyond a point's squared reach:
+#: the less, the less the metric has moved since the last set.
+_LEAST_SLACK, _MOST_SLACK = 0.08, 0.3
 #: Its size limit (64 MB). Beyond that, every evaluation searches all pairs.
 _MAX_PAIRS = 4_000_000
 
@@ -42,39 +42,45 @@ class LMNNLoss:
 
     def __init__(self, X: Array, labels: Array, targets: Array, mu: float) -> None:
         self.X, self.labels, self.mu = X, labels, mu
-        self._exists, pulls = target_differences(X, targets)
-        self._pulls = pulls.reshape(-1, X.shape[1])
-        self._pull_scatter = as_float(self._pulls).T @ self._pulls
+        self._targets, self._exists = targets.T.copy(), targets.T >= 0
         self._tiles = tiles(len(X), len(X))
+        self._anchor: Array | float = 0.0
 
     def _embed(self, L: Array) -> tuple[Array, Array]:
         """Return the embedding, and how far each target's margin reaches."""
-        L = L.T.astype(self.X.dtype)
-        pulled = squared_norms(self._pulls @ L).reshape(self._exists.shape)
-        return self.X @ L, np.where(self._exists, pulled + 1, -1)
+        Z = self.X @ L.T.astype(self.X.dtype)
+        pulled = [squared_norms(Z.take(j, axis=0) - Z) for j in self._targets]
+        return Z, np.where(self._exists, np.add(pulled, 1), -1)
 
     def _sum(
         self, L: Array, reach: Array, measure: Callable, blocks: Sequence
     ) -> tuple[float, Array]:
-        """Sum over blocks, which `measure` turns into pairs and their distances."""
-        X, V, mu, counts = self.X, self._pulls, self.mu, np.empty_like(reach)
+        """Sum over blocks, which `measure` turns into pairs and their distances.
 
-        def push(block: Any) -> tuple[float, Array, Array]:
+        With W the weight of each pair's squared distance in the loss, the gradient is
+        ``2 L Xᵀ (diag(degrees) - W - Wᵀ) X``, which needs no differences of points.
+        """
+        X, mu, n = self.X, self.mu, len(self.X)
+        counts, WX = np.empty_like(reach), np.empty_like(X)
+
+        def push(block: Any) -> tuple[float, Array]:
             pairs, distances = measure(block)
             rows = pairs.rows
-            loss, counts[:, rows], weights = hinges(
+            loss, counts[:, rows], active = hinges(
                 reach[:, rows], pairs.anchors, distances
             )
-            crossed = X[rows].T @ (pairs.matrix(weights, len(X)) @ X)
-            return loss, np.bincount(pairs.others, weights, len(X)), crossed
+            WX[rows] = (mu - 1) * (pairs.matrix(active, n) @ X)
+            return loss, np.bincount(pairs.others, active, n)
 
-        # Σ w (x_i - x_l)(x_i - x_l)ᵀ is Xᵀ (degrees - W - Wᵀ) X: no differences needed.
-        hinge, degrees, crossed = total(parallel_map(push, blocks))
-        degrees = (degrees + counts.sum(axis=0)).astype(X.dtype)
-        pushed = (X.T * degrees) @ X - crossed - crossed.T
-        pulled = (V.T * (mu + (1 - mu) * counts.ravel())) @ V
-        loss = mu * np.vdot(L @ self._pull_scatter, L) + (1 - mu) * hinge
-        return loss, 2 * L @ (pulled - (1 - mu) * pushed)
+        hinge, pushed = total(parallel_map(push, blocks))
+        degrees = (mu - 1) * (pushed + counts.sum(axis=0))
+        pulls = (mu + (1 - mu) * counts) * self._exists
+        for j, weights in zip(self._targets, pulls, strict=True):
+            WX += weights[:, None] * X.take(j, axis=0)
+            degrees += weights + np.bincount(j % n, weights, n)
+        half = X.T @ (degrees.astype(X.dtype)[:, None] / 2 * X - WX)
+        pull = np.sum(reach[self._exists] - 1, dtype=float)
+        return mu * pull + (1 - mu) * hinge, 2 * L @ (half + half.T)
 
     def __call__(self, L: Array) -> tuple[float, Array]:
         """Return the loss and its gradient, searching all points for impostors."""
@@ -91,10 +97,12 @@ class LMNNLoss:
     def near(self, L: Array) -> Objective:
         """Return a cheaper lower bound, exact around L: it keeps the close pairs."""
         Z, reach = self._embed(L)
-        search = impostor_search(Z, self.labels, _SLACK * reach.max(axis=0))
+        moved, self._anchor = np.linalg.norm(L - self._anchor) / np.linalg.norm(L), L
+        slack = float(np.clip(2 * moved, _LEAST_SLACK, _MOST_SLACK))
+        search = impostor_search(Z, self.labels, (1 + slack) * reach.max(axis=0))
         room, working_set = _MAX_PAIRS, []
         found = parallel_map(lambda rows: search(rows)[0], self._tiles)
-        for pairs in in_blocks(found, len(Z)):
+        for pairs in in_blocks(found, *Z.shape):
             working_set.append(pairs)
             if (room := room - len(pairs.others)) < 0:
                 return self

@@ -301,7 +301,9 @@ def test_progress_is_shown_only_on_request(cls, capfd):
 def strict(cls):
     """SDML's start is often within its tolerance already, so ask it for more."""
     return (
-        {"tol": 1e-12, "prior": toeplitz([2, 1, 0, 0])} if takes(cls, "sparsity_param") else {}
+        {"tol": 1e-12, "prior": toeplitz([2, 1, 0, 0])}
+        if takes(cls, "sparsity_param")
+        else {}
     )
 
 

@@ -8,12 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, as_float, squared_norms
+from .arrays import TILE_SIZE, Array, as_float, squared_norms
 from .classes import class_neighbors, class_span, distance_factors
 from .moments import centre
-
-#: Pairs that one thread measures at a time.
-_BLOCK_PAIRS = 30_000
 
 
 def target_neighbors(X: Array, labels: Array, k: int) -> Array:
@@ -78,13 +75,13 @@ def impostor_search(
     return search
 
 
-def in_blocks(found: Iterable[Impostors], n: int) -> Iterator[Impostors]:
-    """Join the finds of consecutive tiles of `n` rows into blocks of a useful size."""
+def in_blocks(found: Iterable[Impostors], n: int, width: int) -> Iterator[Impostors]:
+    """Join the finds of consecutive tiles of `n` rows into cache-sized blocks."""
     group, size = [], 0
     for pairs in found:
         group.append(pairs)
         size += len(pairs.others)
-        if size >= _BLOCK_PAIRS or pairs.rows.stop == n:
+        if size * max(width, 16) >= 2 * TILE_SIZE or pairs.rows.stop == n:
             start = group[0].rows.start
             yield Impostors(
                 slice(start, pairs.rows.stop),
