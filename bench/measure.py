@@ -58,3 +58,10 @@ def write_table(name, header, rows, command):
     print(text, flush=True)
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.rst").write_text(text)
+
+
+def read_table(name):
+    """Return the rows that `write_table` saved, if any."""
+    path = RESULTS / f"{name}.rst"
+    lines = path.read_text().splitlines()[3:-3] if path.exists() else []
+    return [re.split(r" {2,}", line) for line in lines]

@@ -1,5 +1,6 @@
 """Growth with n and d, the rate of the NCA kernel, and the fixed costs."""
 
+import compileall
 import subprocess
 import sys
 import timeit
@@ -35,11 +36,13 @@ def make(cls):
 
 def traced(cls, X, y):
     """Return the seconds of a fit, and the peak of its arrays in MB."""
-    seconds = best_time(partial(make(cls).fit, X, y), repeats=3, budget=0.5)
+    fit = partial(make(cls).fit, X, y)
     tracemalloc.start()
-    make(cls).fit(X, y)
+    seconds = best_time(fit, repeats=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    if seconds < 2:  # tracing slows the quick fits most
+        seconds = best_time(fit, repeats=3, budget=0.5)
     return f"{seconds:.2g} s, {peak / 2**20:.1f} MB"
 
 
@@ -83,6 +86,7 @@ def pool_size(_):
 
 
 def import_seconds():
+    compileall.compile_dir(metric_learn.__path__[0], quiet=1)  # as pip does
     needed = "import sklearn.base, sklearn.utils.metaestimators, scipy.optimize, scipy.spatial"
     timed = "import time; t = time.perf_counter(); import metric_learn; print(time.perf_counter() - t)"
     runs = (
@@ -109,7 +113,7 @@ def overheads():
                     )
     rows = []
     for name, flops in [("kernel", 4 * n * n * (d + 1)), ("product", 2 * len(A) ** 3)]:
-        one, two = (min(times[name, n_threads]) for n_threads in (1, 2))
+        one, two = (np.median(times[name, n_threads]) for n_threads in (1, 2))
         label = "NCA kernel on letter" if name == "kernel" else "float32 matrix product"
         rows.append(
             [
@@ -120,7 +124,7 @@ def overheads():
     rows.append(
         [
             "NCA kernel, ns a pair on 2 threads",
-            f"{1e9 * min(times['kernel', 2]) / n**2:.2f}",
+            f"{1e9 * np.median(times['kernel', 2]) / n**2:.2f}",
         ]
     )
 

@@ -16,7 +16,7 @@ from metric_learn import Constraints
 from metric_learn.constraints import wrap_pairs
 
 from .data import STANDARD_SETS, knn_error, standard
-from .measure import RESULTS, write_table
+from .measure import RESULTS, read_table, write_table
 from .objectives import OBJECTIVES
 
 OLD = "0.7.0"
@@ -117,9 +117,7 @@ def chart(ratios):
     for row, values in enumerate(ratios.values()):
         ax.barh(row, gmean(values) - 1, left=1, color="C0", alpha=0.6)
         ax.plot(values, [row] * len(values), "k.")
-    labels = [
-        f"{name} vs {peer}: {gmean(v):.3g}×" for (name, peer), v in ratios.items()
-    ]
+    labels = [f"{name} vs {peer}" for name, peer in ratios]
     ax.set_yticks(range(len(ratios)), labels)
     ax.set(xscale="log", xlabel="times faster (bar: geometric mean, dots: data sets)")
     ax.axvline(1, color="k", linewidth=0.8)
@@ -131,13 +129,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limit", type=int, default=120, help="seconds for a fit")
     parser.add_argument("--old-env", type=Path, default=Path(".venv-old"))
-    parser.add_argument("learners", nargs="*", help="only these")
+    parser.add_argument("learners", nargs="*", help="measure only these again")
     args = parser.parse_args()
     old = old_python(args.old_env.absolute())
 
     rows, summary, ratios = [], [], {}
     for learner, library in CONTESTS:
         if args.learners and learner not in args.learners:
+            kept = [row for row in read_table("speed") if row[:2] == [learner, library]]
+            rows += kept
+            summary += [
+                r for r in read_table("speed_summary") if r[:2] == [learner, library]
+            ]
+            if found := [float(row[4][:-1]) for row in kept if row[4].endswith("×")]:
+                ratios[learner, library] = found
             continue
         done = []
         for name in ["kin8nm"] if learner == "MLKR" else STANDARD_SETS:

@@ -373,21 +373,23 @@ class MahalanobisMixin(MetricTransformer):
     $components_
     """
 
+    #: Whether `fit` gets the columns' spread from statistics that it needs anyway.
+    _measures_own_spread = False
+
     def _geometry(self) -> Geometry:
         return LinearDistance(self.components_)
 
     def _fit_input(self, X: Any, size: int | None = None) -> Rows:
         rows = super()._fit_input(X, size)
-        self._measure_spread(rows)
-        return rows
-
-    def _measure_spread(self, rows: Rows) -> None:
+        if self._measures_own_spread:
+            return rows
         self._spread_ = column_spread(rows, getattr(self, "_spread_", None))
         if self._spread_[0] >= len(rows) and not self._spread_[2].any():
             raise ValueError(
                 f"The points of the {len(rows)} sample(s) are all identical, so there is "
                 "no distance to learn."
             )
+        return rows
 
     def get_mahalanobis_matrix(self) -> Array:
         """Return the matrix M of the squared distance ``(x - y) @ M @ (x - y)``.

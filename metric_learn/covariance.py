@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ._numerics.linalg import pseudo_inverse_root, square_root_of
 from ._numerics.moments import Moments
-from ._numerics.rows import Rows
 from ._util.docs import documented
 from ._util.fitting import atomic
 from .base_metric import MahalanobisMixin
@@ -39,9 +37,7 @@ class Covariance(MahalanobisMixin):
     """
 
     _runs_on_dask = True
-
-    def _measure_spread(self, rows: Rows) -> None:
-        """Leave it to the moments, which hold the spread already."""
+    _measures_own_spread = True
 
     def _update(self, X: ArrayLike) -> Self:
         moments = self._fit_input(X).map(Moments.of).reduce()
@@ -50,7 +46,7 @@ class Covariance(MahalanobisMixin):
         if moments.count < 2:
             raise ValueError("Covariance needs at least 2 points, got 1 sample.")
         self._moments_: dict = vars(moments)
-        self._spread_ = moments.count, moments.mean, np.diag(moments.scatter)
+        self._spread_ = moments.spread
         covariance = moments.scatter / (moments.count - 1)
         self.components_ = square_root_of(pseudo_inverse_root(covariance))
         return self

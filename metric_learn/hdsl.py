@@ -265,7 +265,9 @@ class HDSL_Supervised(TripletsFromLabels, _BaseHDSL):
     Parameters
     ----------
     $problem
-    $n_triplets
+    n_triplets : int, default=None
+        How many random triplets to draw. None means 20 for each point, from 2,000 up
+        to 30,000.
     $common
     $unlabeled
 
@@ -273,6 +275,9 @@ class HDSL_Supervised(TripletsFromLabels, _BaseHDSL):
     ----------
     $fitted
     """
+
+    # The solver keeps a margin for each triplet and each atom in use.
+    _max_triplets = 30_000
 
     def __init__(
         self,

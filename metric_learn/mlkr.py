@@ -21,8 +21,8 @@ from ._util.labels import check_regression_target
 def _tile_loss(y_and_ones: Array, tile: Array, rows: slice) -> tuple[float, Array]:
     """Return the squared errors; their slope is ``2 e_i p_ij (prediction_i - y_j)``."""
     y, ones = y_and_ones
-    sums = tile @ ones
-    predictions = tile @ y / sums
+    sums = tile.dot(ones)  # @ would hold the GIL
+    predictions = tile.dot(y) / sums
     errors = predictions - y[rows]
     tile *= predictions[:, None] - y
     return np.square(errors, dtype=float).sum(), 2 * errors / sums

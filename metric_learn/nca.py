@@ -23,7 +23,7 @@ def _tile_loss(labels: Array, tile: Array, rows: slice) -> tuple[float, Array]:
     """Return the expected errors; their slope is ``p_ij (same_ij - p_i)``."""
     span = class_span(labels, rows)
     own = tile[:, span]
-    sums = tile @ np.ones(tile.shape[1], tile.dtype)
+    sums = tile.dot(np.ones(tile.shape[1], tile.dtype))  # @ would hold the GIL
     mixed = labels[rows.start] != labels[rows.stop - 1]
     same = (labels[rows, None] == labels[span]).astype(tile.dtype) if mixed else None
     right = (

@@ -41,12 +41,6 @@ class _ChunkScatter:
     first: tuple[int, int, Array]
     last: tuple[int, int, Array]
 
-    @classmethod
-    def of(cls, X: Array, chunks: Array) -> _ChunkScatter:
-        counts, means, centred = centre_groups(X, chunks)
-        first, last = ((chunks[i], counts[i], means[i]) for i in (0, -1))
-        return cls(centred.T @ centred, first, last)
-
     def __add__(self, other: _ChunkScatter) -> _ChunkScatter:
         within, first, last = self.within + other.within, self.first, other.last
         (chunk, n, mean), (next_chunk, m, next_mean) = self.last, other.first
@@ -60,11 +54,19 @@ class _ChunkScatter:
 
 
 def _statistics(X: Array, chunks: Array) -> tuple[_ChunkScatter, Moments]:
-    return _ChunkScatter.of(X, chunks), Moments.of(X)
+    counts, means, centred = centre_groups(X, chunks)
+    first, last = ((chunks[i], counts[i], means[i]) for i in (0, -1))
+    within = centred.T @ centred
+    mean = means[0] + counts @ (means - means[0]) / len(X)
+    between = (means - mean) * np.sqrt(counts)[:, None]
+    return _ChunkScatter(within, first, last), Moments(
+        len(X), mean, within + between.T @ between
+    )
 
 
 class _BaseRCA(SupervisedLearner, MahalanobisMixin):
     _runs_on_dask = True
+    _measures_own_spread = True
 
     def _update(self, points: Rows, chunks: Array) -> Self:
         layout = Classes(chunks)
@@ -79,6 +81,7 @@ class _BaseRCA(SupervisedLearner, MahalanobisMixin):
         if hasattr(self, "_moments_"):
             moments = Moments(**self._moments_) + moments
         self._moments_: dict = vars(moments)
+        self._spread_ = moments.spread
         _, directions = within_whitening(self._within_, moments.scatter)
         n_components = self.n_components or points.n_features
         self.components_ = with_rows(

@@ -34,6 +34,8 @@ _CHECK_SIZE = 10_000
 _MAX_POINTS = 20_000
 #: The step length times gamma.
 _STEP = 0.05
+#: Below this squared difference a coordinate, a fixed beta would outweigh the loss.
+_SMALL_UNIT = 0.01
 
 
 def _components(basis: Array, weights: Array) -> Array:
@@ -45,6 +47,11 @@ def _hinge_sum(differences: tuple[Array, Array, Array], L: Array) -> float:
     near, far, weights = differences
     margins = squared_norms(far @ L.T) - squared_norms(near @ L.T)
     return weights @ np.maximum(1 - margins, 0)
+
+
+def _squares_sum(differences: tuple[Array, Array, Array]) -> float:
+    near, far, weights = differences
+    return weights @ (squared_norms(near) + squared_norms(far))
 
 
 def _keep(*block: Array) -> tuple[Array, ...]:
@@ -65,10 +72,12 @@ class _Problem:
     def __init__(
         self, triplets: Tuples, basis: Array, beta: float, size: int, rng: Generator
     ) -> None:
-        self.triplets, self.basis, self.beta = triplets, basis, beta
-        self.size, self.rng = size, rng
+        self.triplets, self.basis, self.size, self.rng = triplets, basis, size, rng
         sample = triplets.sample(rng, _CHECK_SIZE).with_total(1)
         self._checked = sample.map_differences(_keep).persist()
+        #: The mean squared difference in one coordinate.
+        self.unit = self._checked.map(_squares_sum).reduce() / (2 * basis.shape[1])
+        self.beta = beta * min(1, self.unit / _SMALL_UNIT)
         self._cumulative = (
             np.cumsum(triplets.weights) if np.ptp(triplets.weights) else None
         )
@@ -78,15 +87,6 @@ class _Problem:
         if self._cumulative is None:
             return (draws * len(self.triplets)).astype(np.intp)
         return self._cumulative.searchsorted(draws * self._cumulative[-1], side="right")
-
-    def unit(self) -> float:
-        """Return the mean squared difference in one coordinate of the triplets."""
-
-        def spread(block: tuple) -> float:
-            near, far, weights = block
-            return weights @ (squared_norms(near) + squared_norms(far))
-
-        return self._checked.map(spread).reduce() / (2 * self.basis.shape[1])
 
     def objective(self, weights: Array) -> float:
         L = _components(self.basis, weights)
@@ -136,19 +136,19 @@ class _BaseSCML(IterativeLearner, MahalanobisMixin):
         problem = _Problem(triplets, self.basis_, self.beta, self.batch_size, rng)
         if hasattr(self, "_state_"):
             return problem, DualAveraging(**self._state_)
-        if not (unit := problem.unit()):
+        if not problem.unit:
             raise ValueError("The points of every triplet are all identical.")
         # Steps are relative to the weights that put a typical pair at distance 1.
         step = _STEP / self.gamma / np.sqrt(self.basis_.size)
         start = getattr(self, "weights_", np.zeros(len(self.basis_)))
-        return problem, DualAveraging.at(start, unit / step)
+        return problem, DualAveraging.at(start, problem.unit / step)
 
     def _adopt(self, weights: Array) -> None:
         if not weights.any():
             raise ValueError(
                 f"Every basis got zero weight: none gains more than beta={self.beta} "
-                "costs. Lower beta, which has the unit of a squared distance, or "
-                "standardise the data; else the triplets contradict each other."
+                "costs. Lower beta, or check that the triplets do not contradict each "
+                "other."
             )
         self.weights_ = weights
         self.components_ = _components(self.basis_, weights)
@@ -156,7 +156,7 @@ class _BaseSCML(IterativeLearner, MahalanobisMixin):
     def _fit_tuples(self, triplets: Tuples) -> None:
         problem, state = self._prepare(triplets)
         batches = partial(problem.batches, state.unit)
-        args = state, batches, problem.objective, self.beta * self.batch_size
+        args = state, batches, problem.objective, problem.beta * self.batch_size
         self._adopt(self._solve(dual_averaging, *args, every=self.output_iter))
 
     def _partial_fit_tuples(self, triplets: Tuples) -> None:
@@ -164,7 +164,7 @@ class _BaseSCML(IterativeLearner, MahalanobisMixin):
         n_steps = -(-len(triplets) // self.batch_size)
         with progress_bar(type(self).__name__, self.verbose) as report:
             batches = problem.batches(state.unit, n_steps)
-            self._adopt(state.advance(batches, self.beta * self.batch_size))
+            self._adopt(state.advance(batches, problem.beta * self.batch_size))
             self._record_update(n_steps, problem.objective(self.weights_))
             report(self.loss_curve_[-1])
         self._state_: dict = vars(state)
@@ -173,7 +173,8 @@ class _BaseSCML(IterativeLearner, MahalanobisMixin):
 _documented = documented(
     beta="""
 beta : float, default=1e-5
-    The weight of the L1 penalty, in the unit of a squared distance.""",
+    The weight of the L1 penalty, in the unit of a squared distance. It is scaled down
+    with the data, where differences are below 0.1 a coordinate.""",
     steps="""
 gamma : float, default=5e-3
     The larger, the shorter the solver's steps.

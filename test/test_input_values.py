@@ -158,6 +158,12 @@ def test_scale_does_not_matter(cls, factor):
     assert_same_up_to_scale(moved, scores(fit(cls, X, y), X), 1e-2)
 
 
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_scml_learns_at_any_scale(factor):
+    model, plain = (fit(metric_learn.SCML_Supervised, f * X, y) for f in (factor, 1))
+    assert np.corrcoef(scores(model, factor * X), scores(plain, X))[0, 1] > 0.99
+
+
 @each(has_distance)
 def test_offset_does_not_matter(cls):
     model = fit(cls, X + 1e8, y)

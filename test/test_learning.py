@@ -142,6 +142,6 @@ def test_an_empty_metric_is_an_error():
     with pytest.raises(ValueError, match="no finite, non-zero metric"):
         KISSME().fit([[[0], [2]], [[0], [1]]], [1, -1])
     with pytest.raises(ValueError, match="Lower beta"):
-        make(SCML).fit(1e-6 * X[index_tuples(y, 3)[0]])
+        make(SCML, beta=1e3).fit(X[index_tuples(y, 3)[0]])
     with pytest.raises(ValueError, match="row of zeros"):
         make(SCML, basis=np.zeros((1, 4))).fit(X[index_tuples(y, 3)[0]])

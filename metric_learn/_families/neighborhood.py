@@ -110,6 +110,10 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
         init, n_components = self._check_init(X.shape[1])
         if not span or max(n_components, min(X.shape)) == X.shape[1]:
             check_width(X.shape[1], type(self).__name__)
+        # The penalty is stiffest where the data has least variance.
+        damping = 1e-4 + _DAMPING * self._alpha(n_rows) / self._auto_alpha / n_rows
+        if not span:  # and a sample underrates the least variances
+            damping += X.shape[1] / len(X)
         return make_frame(
             X,
             y,
@@ -117,8 +121,7 @@ class NeighborhoodLearner(StochasticLearner, SupervisedLearner, MahalanobisMixin
             n_components,
             params.check_rng(self.random_state),
             classes=self._has_classes,
-            # The penalty is stiffest where the data has least variance.
-            damping=1e-4 + _DAMPING * self._alpha(n_rows) / self._auto_alpha / n_rows,
+            damping=damping,
             span=span,
         )
 

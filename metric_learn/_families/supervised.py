@@ -161,7 +161,8 @@ class TripletsFromLabels(TuplesFromLabels):
     """Turn labels into random triplets."""
 
     _rules = {"n_triplets": params.COUNT | params.NONE}
+    _max_triplets = 200_000
 
     def _make_tuples(self, points: Rows, classes: Classes, rng: Generator) -> Tuples:
-        n = self.n_triplets or min(max(20 * len(classes), 2_000), 200_000)
+        n = self.n_triplets or min(max(20 * len(classes), 2_000), self._max_triplets)
         return Tuples.unweighted(points.select(draws.random_triplets(classes, n, rng)))

@@ -73,11 +73,21 @@ def slices(n: int, size: int) -> list[slice]:
 
 def tiles(n_rows: int, n_columns: int) -> list[slice]:
     """Cut the rows of an all-pairs computation into cache-sized runs."""
-    # Under 32 rows, a matrix product spends its time packing the other operand.
-    return slices(n_rows, min(256, max(32, TILE_SIZE // max(n_columns, 1))))
+    # With few rows, a matrix product spends its time packing the other operand.
+    return slices(n_rows, min(256, max(64, TILE_SIZE // max(n_columns, 1))))
 
 
 def ranks_within(counts: Array) -> Array:
     """Concatenate ``arange(count)`` for each of `counts`."""
     ends = np.cumsum(counts)
     return np.arange(counts.sum()) - np.repeat(ends - counts, counts)
+
+
+def narrow(values: Array) -> Array:
+    """Return small integers in 16 bits, which NumPy sorts in linear time."""
+    small = (
+        values.dtype.kind == "i"
+        and values.size
+        and -(2**15) <= values.min() <= values.max() < 2**15
+    )
+    return values.astype(np.int16) if small else values

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from .arrays import Array, ranks_within, squared_norms, tiles
+from .arrays import Array, narrow, ranks_within, squared_norms, tiles
 from .threads import parallel_each
 
 #: Points of one class that stay together in a batch, to be each other's neighbours.
@@ -29,7 +29,7 @@ class Classes:
         rows = np.flatnonzero(codes >= 0)
         if rng is not None:
             rng.shuffle(rows)
-        self.order = rows[np.argsort(codes[rows], kind="stable")]
+        self.order = rows[np.argsort(narrow(codes[rows]), kind="stable")]
         self.labels = codes[self.order]
         self.sizes = np.bincount(self.labels)
         self.starts = np.cumsum(self.sizes) - self.sizes

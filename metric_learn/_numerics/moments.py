@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from scipy import sparse
 
 from .arrays import Array, Matrix
 from .rows import Rows
@@ -27,6 +28,11 @@ class Moments:
         """Measure the rows of `X`."""
         mean, centred = centre(X)
         return cls(len(X), mean, centred.T @ centred)
+
+    @property
+    def spread(self) -> tuple[int, Array, Array]:
+        """The same for each column alone, as `column_spread` gives it."""
+        return self.count, self.mean, self.scatter.diagonal().copy()
 
     def __add__(self, other: Moments) -> Moments:
         count = self.count + other.count
@@ -51,14 +57,11 @@ def centre_groups(X: Array, groups: Array) -> tuple[Array, Array, Array]:
     """Centre each run of equal `groups`. Return counts, means and centred rows."""
     starts = np.flatnonzero(np.r_[True, groups[1:] != groups[:-1]])
     counts = np.diff(starts, append=len(X))
-    if counts.min() == counts.max():  # as drawn chunks are; reduceat is slow on those
-        grouped = X.reshape(len(counts), -1, X.shape[1])
-        shifted = grouped - grouped[:, :1]
-        shifts = np.einsum("gij->gj", shifted) / counts[0]
-        shifted -= shifts[:, None]
-        return counts, grouped[:, 0] + shifts, shifted.reshape(X.shape)
-    centred = X - np.repeat(X[starts], counts, axis=0)
-    shifts = np.add.reduceat(centred, starts) / counts[:, None]
+    centred = np.repeat(X[starts], counts, axis=0)
+    np.subtract(X, centred, out=centred)
+    # A sparse product sums the runs several times faster than reduceat.
+    shares = np.repeat(1 / counts, counts), np.arange(len(X)), np.r_[starts, len(X)]
+    shifts = sparse.csr_array(shares, (len(counts), len(X))) @ centred
     centred -= np.repeat(shifts, counts, axis=0)
     return counts, X[starts] + shifts, centred
 

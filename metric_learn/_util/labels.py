@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, narrow
 from .messages import brief, warn
 from .values import as_array, check_array, is_missing
 
@@ -22,9 +22,9 @@ def factorize(values: Array) -> tuple[Array, Array]:
         numbers: dict[Any, int] = {}
         codes = np.array([numbers.setdefault(v, len(numbers)) for v in values], np.intp)
         return np.fromiter(numbers, object, len(numbers)), codes
-    distinct, first, codes = np.unique(values, return_index=True, return_inverse=True)
+    _, first, codes = np.unique(narrow(values), return_index=True, return_inverse=True)
     order = np.argsort(first)
-    return distinct[order], np.argsort(order)[codes]
+    return values[first[order]], np.argsort(order)[codes]
 
 
 def check_vector(y: Any, n: int | None, name: str = "y") -> Array:

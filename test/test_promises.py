@@ -1,0 +1,135 @@
+"""Guards for the two promises: public signatures stay, and old pickles open.
+
+Running this file adds new signatures, and writes the pickles of a new version.
+"""
+
+import importlib
+import inspect
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from learners import LEARNERS, arguments, assert_close, blobs, make
+
+import metric_learn
+from metric_learn.neighbors import MetricKNeighborsClassifier
+from metric_learn.preprocessing import TupleTransformer
+
+FOLDER = Path(__file__).with_name("promises")
+MODULES = ["", "._util", ".base_metric", ".constraints", ".exceptions"]
+MODULES += [f".{tool}" for tool in metric_learn._TOOLS]
+METHODS = ["transform", "pair_score", "predict", "predict_proba"]
+
+
+def plain(func):
+    """Return a signature without its annotations."""
+    parameters = inspect.signature(func).parameters.values()
+    return inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+
+
+def own_methods(cls):
+    """Yield the methods that this library defines, and that `cls` offers."""
+    owner = cls() if cls in LEARNERS else cls
+    for name in dir(cls):
+        member = getattr(owner, name, None) if name[0] != "_" else None
+        if callable(member) and member.__module__.startswith("metric_learn"):
+            yield name, member
+
+
+def signatures():
+    lines = set()
+    for suffix in MODULES:
+        module = importlib.import_module(f"metric_learn{suffix}")
+        for member in filter(callable, map(vars(module).get, module.__all__)):
+            name = f"{member.__module__}.{member.__name__}"
+            is_error = inspect.isclass(member) and issubclass(member, Exception)
+            lines.add(f"{module.__name__}: {name}{'' if is_error else plain(member)}")
+            if inspect.isclass(member) and not is_error:
+                lines |= {f"{name}.{n}{plain(f)}" for n, f in own_methods(member)}
+    return lines
+
+
+def test_public_signatures_are_those_promised():
+    promised = set((FOLDER / "signatures.txt").read_text().splitlines())
+    assert not promised - signatures(), (
+        "edit these by hand, and only to add an optional argument"
+    )
+    assert not signatures() - promised, "run this file to promise these too"
+
+
+def outputs(model, X, given):
+    inputs = {"transform": X, "pair_score": np.stack([X[:-1], X[1:]], axis=1)}
+    return {
+        name: getattr(model, name)(inputs.get(name, given[0]))
+        for name in METHODS
+        if hasattr(model, name)
+    }
+
+
+def record():
+    """Return fitted estimators of every class, each with its input and its outputs."""
+    X, y = blobs(45, 3, spread=1)
+    cases = []
+    for cls in LEARNERS:
+        options = (
+            {"validation_fraction": None, "max_iter": 3}
+            if cls is metric_learn.GBLMNN
+            else {}
+        )
+        given = tuple(argument[:45] for argument in arguments(cls, X, y))
+        cases.append((make(cls, **options).fit(*given), given))
+        if hasattr(cls(), "partial_fit"):
+            cases.append((make(cls).partial_fit(*given), given))
+    cases.append((MetricKNeighborsClassifier(metric_learn.LFDA()).fit(X, y), (X, y)))
+    cases.append((TupleTransformer(metric_learn.Covariance()).fit(X), (X,)))
+    return [
+        {
+            "model": model,
+            "metric": model.get_metric() if hasattr(model, "get_metric") else None,
+            "X": X,
+            "given": given,
+            "outputs": outputs(model, X, given),
+        }
+        for model, given in cases
+    ]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem
+)
+def test_released_pickles_open_and_give_their_outputs(path):
+    for case in pickle.loads(path.read_bytes()):
+        model, X = case["model"], case["X"]
+        found = outputs(model, X, case["given"])
+        for name, expected in case["outputs"].items():
+            assert_close(found[name], expected)
+        if case["metric"]:
+            assert case["metric"](X[0], X[1]) == pytest.approx(
+                model.score_pairs(X[None, :2])[0]
+            )
+        assert (
+            model.get_params(deep=False).keys()
+            == inspect.signature(type(model)).parameters.keys()
+        )
+        if hasattr(model, "partial_fit"):
+            assert np.isfinite(
+                model.partial_fit(*case["given"]).pairwise_score(X)
+            ).all()
+
+
+def test_this_version_has_a_pickle_of_every_learner():
+    cases = pickle.loads((FOLDER / f"{metric_learn.__version__}.pickle").read_bytes())
+    assert {type(case["model"]) for case in cases} >= set(LEARNERS)
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    listed, stored = (
+        FOLDER / "signatures.txt",
+        FOLDER / f"{metric_learn.__version__}.pickle",
+    )
+    earlier = set(listed.read_text().splitlines()) if listed.exists() else set()
+    listed.write_text("\n".join(sorted(earlier | signatures())) + "\n")
+    if not stored.exists():
+        stored.write_bytes(pickle.dumps(record(), protocol=4))
