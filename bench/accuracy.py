@@ -149,7 +149,8 @@ def dexter(data):
             )
             runs.append([100 * (1 - knn.score(X[~train], y[~train])), *cost])
         mean, worst = np.mean(runs, axis=0), np.max(runs, axis=0)
-        result = f"{mean[0]:.1f} (worst of 5 seeds: {worst[0]:.1f}, {worst[1]:.0f} s, {worst[2]:.0f} MB)"
+        limits = "{:.1f}, {:.0f} s, {:.0f} MB".format(*worst)
+        result = f"{mean[0]:.1f} (worst of 5 seeds: {limits})"
         yield "3-NN error %", f"HDSL_Supervised(){label}", result
 
 

@@ -67,7 +67,7 @@ def knn_error(train, test, y_train, y_test):
 
 
 def hidden_classes(n, d=50, seed=0):
-    """Return 20 classes in 8 hidden directions, in louder noise, and those directions."""
+    """Return 20 classes in 8 hidden directions among louder noise, and those."""
     fixed, rng = np.random.default_rng(42), np.random.default_rng(seed)
     centres = 1.5 * fixed.standard_normal((20, 8))
     rotation = np.linalg.qr(fixed.standard_normal((d, d)))[0]

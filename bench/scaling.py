@@ -87,8 +87,8 @@ def pool_size(_):
 
 def import_seconds():
     compileall.compile_dir(metric_learn.__path__[0], quiet=1)  # as pip does
-    needed = "import sklearn.base, sklearn.utils.metaestimators, scipy.optimize, scipy.spatial"
-    timed = "import time; t = time.perf_counter(); import metric_learn; print(time.perf_counter() - t)"
+    needed = "import time, sklearn.base, sklearn.utils.metaestimators, scipy.optimize"
+    timed = "t = time.time(); import metric_learn; print(time.time() - t)"
     runs = (
         subprocess.check_output([sys.executable, "-c", f"{needed}; {timed}"])
         for _ in range(5)

@@ -1,4 +1,4 @@
-"""Our learners beside their peers, all at their defaults, each fit in its own process."""
+"""Our learners beside their peers, at their defaults, each fit in its own process."""
 
 import argparse
 import subprocess

@@ -68,7 +68,13 @@ def render_math(display, translator, node):
     raise SkipNode
 
 
+def unlink_inherited(app, env, node, text):
+    """Keep as text the links of inherited docstrings to scikit-learn's manual."""
+    return text if "docstring of sklearn." in (node.source or "") else None
+
+
 def setup(app):
+    app.connect("missing-reference", unlink_inherited)
     # MathML needs no script, so the formulas show without a network too.
     inline, block = (partial(render_math, display) for display in ("inline", "block"))
     app.add_html_math_renderer("mathml", (inline, None), (block, None))

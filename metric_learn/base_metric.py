@@ -152,7 +152,8 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
         check_features(self, rows, frame, getattr(self, "n_features_in_", None))
         if (getattr(self, "n_components", None) or 0) > rows.n_features:
             raise ValueError(
-                f"n_components={self.n_components} exceeds n_features={rows.n_features}."
+                f"n_components={self.n_components} exceeds "
+                f"n_features={rows.n_features}."
             )
         return rows if self._is_stochastic(rows) else load(rows)
 
@@ -386,8 +387,8 @@ class MahalanobisMixin(MetricTransformer):
         self._spread_ = column_spread(rows, getattr(self, "_spread_", None))
         if self._spread_[0] >= len(rows) and not self._spread_[2].any():
             raise ValueError(
-                f"The points of the {len(rows)} sample(s) are all identical, so there is "
-                "no distance to learn."
+                f"The points of the {len(rows)} sample(s) are all identical, so there "
+                "is no distance to learn."
             )
         return rows
 

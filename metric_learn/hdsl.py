@@ -105,7 +105,7 @@ def _factor(shares: dict[Atom, float], features: Array, n_features: int) -> Matr
 
 
 def _compact(rows: Rows) -> tuple[Matrix, Array, Array]:
-    """Return the points in use on the features in use, their triplets, and those features."""
+    """Return the points and the triplets on the features in use, and those."""
     if rows.index is not None and rows.index.ndim == 2:
         used, index = np.unique(rows.index, return_inverse=True)
         points, index = Rows(rows.data, used).read(), index.reshape(-1, 3)
@@ -152,7 +152,7 @@ class _BaseHDSL(IterativeLearner, _EmbeddingMixin, BilinearMixin):
     def _search(
         self, triplets: SparseTriplets, rng: Generator, *, max_iter: int, report: Report
     ) -> Result:
-        """Choose λ and the number of steps on held-out points, then use all triplets."""
+        """Choose λ and the number of steps on held-out points, then train on all."""
         scales = [self.scale]
         if self.scale == "auto":
             scales = list(np.array(_SCALES) / np.mean(triplets.points.data**2))

@@ -1,9 +1,9 @@
-"""Large-margin k-NN for multi-label targets, in a formulation after Liu and Tsang (2015).
+"""Large-margin k-NN for multi-label targets, loosely after Liu and Tsang (2015).
 
 A ridge regression P predicts the label vector, and ``φ_i(y) = Pᵀx_i - y``. Minimise
 ``½ tr Q + (C / n) Σ ξ_i²`` over positive semi-definite Q, where
-``ξ_i = max_y [|y_i - y|₁ + |φ_i(y_i)|²_Q - |φ_i(y)|²_Q]₊`` over the label vectors of i's
-neighbours. Then ``L = Q^½ Pᵀ``.
+``ξ_i = max_y [|y_i - y|₁ + |φ_i(y_i)|²_Q - |φ_i(y)|²_Q]₊`` over the label vectors of
+i's neighbours. Then ``L = Q^½ Pᵀ``.
 """
 
 from __future__ import annotations

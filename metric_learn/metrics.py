@@ -90,7 +90,8 @@ def retrieval_scores(
         _, stored = comparable(estimator, gallery, "gallery")
         if stored.n_features != queries.n_features:
             raise ValueError(
-                f"gallery has {stored.n_features} features, but X has {queries.n_features}."
+                f"gallery has {stored.n_features} features, but X has "
+                f"{queries.n_features}."
             )
         names, codes = encode_labels(gallery_y, len(stored), name="gallery_y")
         numbers = {name: number for number, name in enumerate(classes)}

@@ -86,8 +86,8 @@ class _BaseMMC(IterativeLearner, MahalanobisMixin):
         )
         if not (budget > 0 and near.any()):
             raise ValueError(
-                "MMC bounds the distances of the similar pairs, but under init they are "
-                "all zero. Add similar pairs of distinct points, or choose another init."
+                "MMC bounds the distances of the similar pairs, but under init they "
+                "are all zero. Add similar pairs of distinct points, or change init."
             )
         if self.diagonal:
             basis, ratios = _diagonal_problem(near, far)

@@ -103,7 +103,7 @@ class DisjointTupleKFold(BaseCrossValidator):
             groups = np.asarray(self.point_groups)
             return groups[check_positions(tuples, len(groups), "X")]
         raise ValueError(
-            f"point_groups must have shape {tuples.shape[:2]}, or for tuples of indices "
+            f"point_groups must have shape {tuples.shape[:2]}, or for index tuples "
             f"(n_points,), got {np.shape(self.point_groups)}."
         )
 
@@ -117,7 +117,7 @@ class DisjointTupleKFold(BaseCrossValidator):
             or not tuples.size
         ):
             raise ValueError(
-                "X must hold pairs, triplets or quadruplets, in shape (n_tuples, size) or "
+                "X must hold pairs, triplets or quadruplets, as (n_tuples, size) or "
                 f"(n_tuples, size, n_features), got shape {tuples.shape}."
             )
         _, points = distinct_points(tuples)

@@ -139,7 +139,7 @@ class _OwnedDistance(Distance):
 
 @dataclass(eq=False)
 class _PredictedDistance(_OwnedDistance):
-    """The same for points of unknown class, which is that of their nearest neighbour."""
+    """The same for points of unknown class, taken from their nearest neighbour."""
 
     training: Array
 

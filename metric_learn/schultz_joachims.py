@@ -1,6 +1,7 @@
 """Feature weights from relative comparisons (Schultz and Joachims, 2003).
 
-``M = A diag(w) Aᵀ``. Minimise ``½ |M|²_F + C Σ [1 + d²(a, b) - d²(a, c)]₊`` over w >= 0.
+``M = A diag(w) Aᵀ``, with w >= 0. Minimise
+``½ |M|²_F + C Σ [1 + d²(a, b) - d²(a, c)]₊``.
 """
 
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Margins:
         return Margins(self.gains[:, directions], self.weights)
 
     def hinge(self, w: Array, width: float) -> tuple[float, Array, float]:
-        """Return the hinge with a corner rounded over `width`, its gradient, and itself."""
+        """Return the hinge rounded over `width`, its gradient, and the true hinge."""
         excess = np.maximum(1 - self.gains @ w, 0)
         slopes = np.minimum(excess / width, 1)
         rounded = self.weights @ (slopes * (excess - slopes * width / 2))
@@ -69,7 +70,7 @@ def _minimise(
 ) -> Result:
     """Sharpen the hinge's corner until it no longer matters.
 
-    The unknown is ``w / scale`` and the objective is divided by C, so neither has a unit.
+    It works on ``w / scale`` and on the objective over C, which have no unit.
     """
 
     def evaluate(width: float, x: Array) -> tuple[float, Array, float]:
@@ -110,12 +111,12 @@ class _BaseSchultzJoachims(IterativeLearner, MahalanobisMixin):
             basis = check_basis(self.basis, d)
         blocks = triplets.map_differences(partial(Margins.of, basis))
         energy, helped = blocks.map(Margins.energy).reduce()
-        # A direction that widens no margin gets no weight, and most sparse ones are such.
+        # A direction that widens no margin gets no weight, as most sparse ones do.
         useful = np.flatnonzero(helped)
         if not len(useful):
             raise ValueError(
-                "In no direction is the third point of a triplet farther than the second. "
-                "Check their order."
+                "In no direction is the third point of a triplet farther than the "
+                "second. Check their order."
             )
         stiffness, gram = np.ones(len(energy)), None
         if basis is not None:

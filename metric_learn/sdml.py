@@ -57,8 +57,9 @@ class _BaseSDML(IterativeLearner, ScatterLearner):
             )
         except UnboundedError:
             raise _BalanceError(
-                f"SDML has no solution for balance_param={balance:g}, as the dissimilar "
-                f"pairs outweigh the prior. Use a value below {limit:.4g}, or 'auto'."
+                f"SDML has no solution for balance_param={balance:g}, as the "
+                "dissimilar pairs outweigh the prior. Use 'auto', or a value below "
+                f"{limit:.4g}."
             ) from None
         self.balance_param_ = float(balance)
         return np.linalg.cholesky(M).T

@@ -42,7 +42,7 @@ def comparable(estimator: Any, X: Any, name: str) -> tuple[Geometry, Rows]:
         X = estimator.transform(X)
     elif estimator not in (None, "passthrough"):
         raise TypeError(
-            f"{type(estimator).__name__} does not compare points. Pass a metric learner, "
+            f"{type(estimator).__name__} does not compare points. Pass a learner, "
             "a transformer, or a Pipeline that ends in one, such as pipeline[:-1]."
         )
     rows, _ = check_rows(X, name)

@@ -51,7 +51,7 @@ def squared_norms(X: Matrix) -> Array:
 
 
 def single_if_safe(X: Array, embedded: Array | None = None) -> Array:
-    """Return centred points in float32, if that pays and distances near 1 survive it."""
+    """Return centred points in float32, if that pays and keeps distances near 1."""
     if (
         len(X) < 300
         or np.median(squared_norms(X if embedded is None else embedded)) > 1e4

@@ -184,7 +184,7 @@ def _named_start(
 
 
 def _standard_scale(X: Array) -> Array:
-    """Return factors that give the columns one spread; constant ones stay as they are."""
+    """Return factors that give the columns one spread, and 1 if constant."""
     inverse = inverse_spread(np.einsum("ij,ij->j", X, X))
     return np.maximum(inverse / inverse[inverse > 0].min(), 1)
 

@@ -8,7 +8,7 @@ from .arrays import Array
 
 
 def flatten_tree(tree: Any, scale: float) -> dict[str, Array]:
-    """Copy a fitted ``tree_``, with its predictions scaled. Leaves lead to themselves."""
+    """Copy a fitted ``tree_`` and scale its values. Leaves lead to themselves."""
     leaf, nodes = tree.children_left < 0, np.arange(tree.node_count)
     children = np.column_stack([tree.children_left, tree.children_right])
     return {

@@ -23,7 +23,7 @@ def _log_det(matrix: Array) -> float:
 
 
 def _start(A: Array, limits: Array) -> Array:
-    """Invert A, after shrinking its off-diagonal entries as far as the penalty allows."""
+    """Invert A, shrunk toward its diagonal as far as the penalty allows."""
     shrunk = (
         A - np.clip(share * A, -limits, limits) for share in (1, 0.1, 0.01, 1e-4, 0)
     )

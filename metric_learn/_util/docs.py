@@ -84,7 +84,7 @@ components_ : ndarray of shape (n_components, n_features)
     "features_": """
 n_features_in_ : int
     The number of features seen in `fit`.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     Their names, if they came from a DataFrame.""",
     "iterations_": """
 n_iter_ : int

@@ -31,7 +31,7 @@ def check_vector(y: Any, n: int | None, name: str = "y") -> Array:
     """Return one value for each of `n` rows. A column vector is flattened."""
     if y is None:
         raise ValueError(
-            f"This estimator requires {name} to be passed, but the target {name} is None."
+            f"Fitting requires {name} to be passed, but the target {name} is None."
         )
     y = np.asarray(y.toarray() if sparse.issparse(y) else y)
     if y.ndim == 2 and y.shape[1] == 1:
@@ -92,7 +92,7 @@ def encode_labels(
         missing = classes.dtype == object and any(map(is_missing, classes))
     if missing:
         raise ValueError(
-            f"Input {name} contains NaN, None or infinity. Drop the rows without a label."
+            f"Input {name} contains NaN, None or infinity. Drop the unlabelled rows."
         )
     if classes.dtype.kind == "f" and (classes != np.floor(classes)).any():
         # Fractions may name classes, but then nearly all of them recur.
@@ -193,7 +193,7 @@ def check_no_labels(y: Any, n: int, name: str) -> None:
     """Accept the labels that only restate the order of the tuples."""
     if y is not None and not np.all(check_vector(y, n) == 1):
         raise ValueError(
-            f"{name.capitalize()} carry no labels, since their order is the supervision: "
+            f"{name.capitalize()} carry no labels; their order is the supervision: "
             f"y must be None or all +1. Reorder the {name} that go the other way."
         )
 

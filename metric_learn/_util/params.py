@@ -147,7 +147,7 @@ def check_n_neighbors(n_neighbors: Any, available: int) -> None:
     COUNT.check("n_neighbors", n_neighbors)
     if n_neighbors > available:
         raise ValueError(
-            f"n_neighbors={n_neighbors} exceeds the {available} sample(s) to search among."
+            f"n_neighbors={n_neighbors} exceeds the {available} sample(s) to search."
         )
 
 
