@@ -44,10 +44,10 @@ from ._numerics.tuples import SIDES, Tuples
 from ._util import params
 from ._util.calibration import check_calibration, fit_sigmoid
 from ._util.docs import documented
+from ._util.features import check_features
 from ._util.fitting import atomic
 from ._util.inputs import (
     TUPLE_NAMES,
-    check_features,
     check_rows,
     drop_unusable,
     is_sparse,

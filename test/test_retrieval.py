@@ -9,7 +9,6 @@ from learners import assert_close, blobs, each, fit
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -145,7 +144,7 @@ def test_the_scorer_serves_a_grid_search(name):
         (lambda: retrieval_scores(None, X, y, k=0), "k must be"),
         (lambda: retrieval_scores(None, X, np.arange(60)), "No query has a match"),
         (
-            lambda: retrieval_scores(LogisticRegression().fit(X, y), X, y),
+            lambda: retrieval_scores(KNeighborsClassifier().fit(X, y), X, y),
             "does not compare",
         ),
         (lambda: make_retrieval_scorer("recall_at_0"), "name must be"),

@@ -1,6 +1,7 @@
 """The learners inside scikit-learn's checks, pipelines and searches."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from learners import LEARNERS, assert_close, blobs, each, index_tuples, make, size_of
@@ -15,7 +16,10 @@ from sklearn.model_selection import (
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
 
 from metric_learn import ITML, LFDA, NCA, RCA
 from metric_learn.neighbors import MetricKNeighborsClassifier
@@ -43,6 +47,13 @@ def expected_failures(estimator):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@each(lambda cls: not size_of(cls))
+def test_column_names_are_checked_as_in_scikit_learn(cls):
+    check_dataframe_column_names_consistency(cls.__name__, make(cls))
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        make(cls).fit(X, y).pairwise_score(pd.DataFrame(X, columns=list("abcd")))
 
 
 def tuple_task(cls, formed):

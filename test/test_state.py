@@ -410,7 +410,9 @@ def test_a_learner_offers_only_what_it_can_do(cls):
     assert (
         "$"
         not in "".join(
-            str(getattr(model, name).__doc__) for name in dir(model) if name[0] != "_"
+            str(getattr(model, name, None).__doc__)
+            for name in dir(model)
+            if name[0] != "_"
         )
         + cls.__doc__
     )

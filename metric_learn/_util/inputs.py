@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from .._numerics.arrays import Array, is_dask, squared_norms
 from .._numerics.rows import Rows
@@ -68,28 +67,6 @@ def check_rows(
             "required."
         )
     return rows, frame
-
-
-def check_features(
-    estimator: Any, rows: Rows, frame: Any, expected: int | None
-) -> None:
-    """Check the number and names of the features; record them if none is expected."""
-    reset = expected is None
-    named = hasattr(estimator, "feature_names_in_")
-    if frame is not None:
-        validate_data(estimator, frame, skip_check_array=True, reset=reset)
-    elif reset:
-        estimator.n_features_in_ = rows.n_features
-    elif named and len(rows.shape) == 2:
-        # For scikit-learn's warning; a 3D array had no way to carry names.
-        stand_in = np.empty((0, rows.n_features))
-        validate_data(estimator, stand_in, skip_check_array=True, reset=False)
-    if expected not in (None, rows.n_features):
-        raise ValueError(
-            f"X has {rows.n_features} features, but {type(estimator).__name__} is "
-            f"expecting {expected} features as input, in shape "
-            f"{(*rows.shape[:-1], expected)}."
-        )
 
 
 def is_sparse(rows: Rows) -> bool:
