@@ -28,7 +28,7 @@ from metric_learn.model_selection import DisjointTupleKFold
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import STANDARD_SETS, archive, knn_error, load, split, standard
-from .measure import measure, write_table
+from .measure import measure, read_table, write_table
 
 COMMAND = "python -m bench.accuracy"
 
@@ -131,7 +131,7 @@ def dexter(data):
     X = sparse.csr_array(
         (data["data"], data["indices"], data["indptr"]), data["shape"], float
     )
-    y, train = np.where(data["y"] > 0, 1, -1), data["split"] == "train"
+    y, train = np.where(data["y"] == data["y"].max(), 1, -1), data["split"] == "train"
     nearest = np.argsort(-(X[~train] @ X[train].T).toarray())[:, :3]
     yield (
         "3-NN error %",
@@ -185,18 +185,15 @@ def tasks():
     }
     rows = []
     for name, task in (named | {"emotions": scene}).items():
+        if sys.argv[2:] and name not in sys.argv[2:]:  # only those named run again
+            rows += [row for row in read_table("accuracy") if row[0] == name]
+            continue
         if (data := archive(name)) is None and task is not letter:
             print(f"{name} is not in METRIC_LEARN_DATA: skipped")
             continue
-        for i, (score, model, value) in enumerate(task(data)):
-            label = (
-                str(model).replace("random_state=0", "")
-                if model is not None
-                else "Euclidean"
-            )
-            rows.append(
-                [name if not i else "\\", score if not i else "\\", label, value]
-            )
+        for score, model, value in task(data):
+            label = "Euclidean" if model is None else str(model)
+            rows.append([name, score, label.replace("random_state=0", ""), value])
             print(*rows[-1], flush=True)
     write_table("accuracy", ["data", "score", "learner", "result"], rows, COMMAND)
 

@@ -44,7 +44,7 @@ from ._numerics.tuples import SIDES, Tuples
 from ._util import params
 from ._util.calibration import check_calibration, fit_sigmoid
 from ._util.docs import documented
-from ._util.features import check_features
+from ._util.features import check_features, refuse_other_names
 from ._util.fitting import atomic
 from ._util.inputs import (
     TUPLE_NAMES,
@@ -56,7 +56,7 @@ from ._util.inputs import (
 from ._util.labels import check_no_labels, check_pair_labels, require_both_signs
 from ._util.messages import brief
 from ._util.preprocessor import PREPROCESSOR, SharesPreprocessor, load, look_up
-from ._util.values import check_weights, check_width
+from ._util.values import check_weights, check_width, is_frame
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -130,11 +130,19 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
             return self.preprocessor
         return partial(look_up, self.preprocessor)
 
+    def _check_rows(
+        self, X: Any, name: str, size: int | None, batch: int | None = None
+    ) -> tuple[Rows, Any]:
+        if size is None and is_frame(X):
+            # Wrong columns explain more than the bad values that they may hold.
+            refuse_other_names(self, X)
+        return check_rows(X, name, getattr(self, "preprocessor", None), size, batch)
+
     def _fit_input(self, X: Any, size: int | None = None) -> Rows:
         """Validate training points, or tuples of `size`, and record their features."""
         name, owner = TUPLE_NAMES[size], type(self).__name__
         batch = self.batch_size if hasattr(self, "solver") else None
-        rows, frame = check_rows(X, name, self.preprocessor, size, batch)
+        rows, frame = self._check_rows(X, name, size, batch)
         if is_sparse(rows) and not self._accepts_sparse:
             able = {
                 cls.__name__
@@ -164,8 +172,7 @@ class BaseMetricLearner(SharesPreprocessor, BaseEstimator):
     def _input(self, X: Any, size: int | None = None, name: str | None = None) -> Rows:
         """Validate points, or tuples of `size`, against the fitted model."""
         expected = self._fitted_geometry().n_features
-        preprocessor = getattr(self, "preprocessor", None)
-        rows, frame = check_rows(X, name or TUPLE_NAMES[size], preprocessor, size)
+        rows, frame = self._check_rows(X, name or TUPLE_NAMES[size], size)
         check_features(self, rows, frame, expected)
         return load(rows)
 

@@ -21,6 +21,7 @@ from ._solvers import TAIL, Report, Result, bounded_lbfgs
 from ._util import params
 from ._util.docs import documented
 from ._util.inputs import is_sparse
+from ._util.messages import warn
 from ._util.values import MAX_DENSE_FEATURES, check_basis, check_width
 from .base_metric import MahalanobisMixin, _TripletsClassifierMixin
 
@@ -134,6 +135,9 @@ class _BaseSchultzJoachims(IterativeLearner, MahalanobisMixin):
         w[useful] = self._solve(
             _minimise, blocks, gram, C, scale, start[useful], tol=self.tol
         )
+        if not w.any():
+            warn("No direction helps to order the triplets, so all get equal weight.")
+            w[:] = scale.min()
         self.weights_: Array = w
         self.C_ = float(C)
         if basis is not None:

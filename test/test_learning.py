@@ -20,6 +20,7 @@ from metric_learn import (
     HDSL_Supervised,
     LMkNN,
     MultiMetricLMNN,
+    SchultzJoachims,
     SchultzJoachims_Supervised,
 )
 from metric_learn._numerics.trees import flatten_tree, predict_tree
@@ -135,6 +136,13 @@ def test_the_default_shrinkage_protects_small_wide_data(cls):
         for alpha, found in accuracy.items():
             found.append(held_out_accuracy(cls(alpha=alpha).fit(*train), *train, *test))
     assert np.mean(accuracy["auto"]) > np.mean(accuracy[0])
+
+
+def test_useless_triplets_leave_the_features_equal():
+    triplets = [[[0, 0], [1, 1], [2, 2]], [[0, 0], [5, 5], [1, 1]]]
+    with pytest.warns(UserWarning, match="equal weight"):
+        model = SchultzJoachims().fit(triplets)
+    assert model.weights_[0] == model.weights_[1] > 0
 
 
 def test_an_empty_metric_is_an_error():

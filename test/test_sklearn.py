@@ -45,11 +45,14 @@ def expected_failures(estimator):
     ],
     expected_failed_checks=expected_failures,
 )
+# Some checks fit on a handful of points with random labels.
+@pytest.mark.filterwarnings("ignore:No direction helps")
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @each(lambda cls: not size_of(cls))
+@pytest.mark.filterwarnings("ignore:No direction helps")
 def test_column_names_are_checked_as_in_scikit_learn(cls):
     check_dataframe_column_names_consistency(cls.__name__, make(cls))
     with pytest.warns(UserWarning, match="fitted without feature names"):

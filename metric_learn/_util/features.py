@@ -33,6 +33,13 @@ def _mismatch(fitted: Array, found: Array) -> ValueError:
     return ValueError("\n".join([first, *lines, ""]))
 
 
+def refuse_other_names(estimator: Any, frame: Any) -> None:
+    """Raise an error if the frame's columns are not those of the fit."""
+    fitted, found = getattr(estimator, "feature_names_in_", None), _names(frame)
+    if fitted is not None and found is not None and not np.array_equal(fitted, found):
+        raise _mismatch(fitted, found)
+
+
 def check_features(
     estimator: Any, rows: Rows, frame: Any, expected: int | None
 ) -> None:
@@ -53,8 +60,7 @@ def check_features(
             )
     elif fitted is None:
         warn(f"X has feature names, but {owner} was fitted without feature names")
-    elif not np.array_equal(fitted, found):
-        raise _mismatch(fitted, found)
+    refuse_other_names(estimator, frame)
     if expected != rows.n_features:
         raise ValueError(
             f"X has {rows.n_features} features, but {owner} is expecting {expected} "
