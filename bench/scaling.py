@@ -19,7 +19,7 @@ from metric_learn.nca import nca_loss
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import hidden_classes, knn_error, standard
-from .measure import best_time, measure, write_table
+from .measure import best_time, measure, read_table, write_table
 
 COMMAND = "python -m bench.scaling"
 LEARNERS = [
@@ -49,7 +49,13 @@ def traced(cls, X, y):
 def growth():
     shapes = [(1000, 12), (10_000, 12), (1000, 120)]
     tasks = [hidden_classes(n, d)[:2] for n, d in shapes]
-    rows = [[cls.__name__, *(traced(cls, *task) for task in tasks)] for cls in LEARNERS]
+    earlier = {row[0]: row for row in read_table("growth")}
+    rows = [
+        [cls.__name__, *(traced(cls, *task) for task in tasks)]
+        if cls.__name__ in sys.argv[2:] or not sys.argv[2:]  # only those named
+        else earlier[cls.__name__]
+        for cls in LEARNERS
+    ]
     write_table(
         "growth", ["learner", *(f"{n:,} × {d}" for n, d in shapes)], rows, COMMAND
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .arrays import TILE_SIZE, Array, as_float, squared_norms
+from .arrays import TILE_SIZE, Array, as_float, slices, squared_norms
 from .classes import class_neighbors, class_span, distance_factors
 from .moments import centre
 
@@ -38,9 +38,12 @@ class Impostors:
 
     def distances(self, Z: Array) -> Array:
         """Return each pair's squared distance."""
-        differences = Z.take(self.others, axis=0)
-        differences -= Z[self.rows].take(self.anchors, axis=0)
-        return squared_norms(differences)
+        out, own = np.empty(len(self.others), Z.dtype), Z[self.rows]
+        for part in slices(len(out), TILE_SIZE // Z.shape[1]):
+            differences = Z.take(self.others[part], axis=0)
+            differences -= own.take(self.anchors[part], axis=0)
+            out[part] = squared_norms(differences)
+        return out
 
     def matrix(self, weights: Array, n: int) -> sparse.csr_array:
         """Return the non-zero weights, with a row for each of `rows`."""
