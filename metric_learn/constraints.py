@@ -1,42 +1,32 @@
 """Turn class labels into pairs, triplets, quadruplets and chunks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._fitting.from_labels import sample_pairs
 from ._numerics import draws
 from ._numerics.arrays import Array, as_dense
 from ._numerics.classes import Classes
 from ._numerics.threads import threaded
-from ._util.docs import documented
+from ._typing import Deprecated, Seed
 from ._util.inputs import check_rows, is_sparse, refuse_dask
 from ._util.labels import check_class_codes, check_vector, encode_labels
-from ._util.messages import warn
-from ._util.params import COUNT, DEPRECATED, LABEL, NONE, check_rng, respell
+from ._util.params import (
+    COUNT,
+    LABEL,
+    NONE,
+    check_rng,
+    respell,
+    warn_of_old_spelling,
+)
 from ._util.preprocessor import check_positions
 from ._util.values import as_array
 
 __all__ = ["Constraints", "wrap_pairs"]
-
-
-def _sample_pairs(
-    classes: Classes, n: int, rng: np.random.Generator, same_length: bool, quietly: bool
-) -> tuple[Array, Array]:
-    """Draw distinct similar and dissimilar pairs of rows."""
-    if not quietly and min(classes.n_pairs) < n:
-        warn(
-            "Only {} similar and {} dissimilar pairs exist, fewer than "
-            "n_constraints={}.".format(*classes.n_pairs, n)
-        )
-    if same_length:
-        n = min(n, *classes.n_pairs)
-    return (
-        draws.distinct_pairs(classes, n, rng, similar=True),
-        draws.distinct_pairs(classes, n, rng, similar=False),
-    )
 
 
 def _signed_pairs(*args: Any) -> tuple[Array, Array]:
@@ -44,14 +34,6 @@ def _signed_pairs(*args: Any) -> tuple[Array, Array]:
     return pairs, np.where(similar, 1, -1)
 
 
-@documented(
-    batches="""
-batch_size : int, default=1024
-    The tuples in each batch. They are drawn independently, so they may repeat.
-n_batches : int, default=None
-    How many batches to yield. None never stops.
-$random_state"""
-)
 class Constraints:
     """Draw tuples of row indices from labels, some of which may be unknown.
 
@@ -59,7 +41,10 @@ class Constraints:
     ----------
     partial_labels : array-like of shape (n_samples,)
         The class of each row.
-    $unlabeled
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Examples
     --------
@@ -70,7 +55,9 @@ class Constraints:
     (array([0]), array([1]))
     """
 
-    def __init__(self, partial_labels: ArrayLike, *, unlabeled: Any = "auto") -> None:
+    def __init__(
+        self, partial_labels: ArrayLike, *, unlabeled: Hashable = "auto"
+    ) -> None:
         LABEL.check("unlabeled", unlabeled)
         self.partial_labels = check_vector(partial_labels, None, "partial_labels")
         self.unlabeled = unlabeled
@@ -85,8 +72,8 @@ class Constraints:
         self,
         n_constraints: int | None = None,
         same_length: bool = False,
-        random_state: Any = None,
-        num_constraints: int = DEPRECATED,
+        random_state: Seed = None,
+        num_constraints: int | Deprecated = "deprecated",
     ) -> tuple[Array, Array, Array, Array]:
         """Draw similar and dissimilar pairs. None repeats, mirrored or not.
 
@@ -96,18 +83,21 @@ class Constraints:
             How many of each kind. If fewer exist, all are returned, with a warning.
         same_length : bool, default=False
             Return equally many of both kinds even then.
-        $random_state
-        $num_constraints
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds whatever is drawn at random. An int makes the fit reproducible.
+        num_constraints : int, default='deprecated'
+            An older spelling of `n_constraints`.
 
         Returns
         -------
         a, b, c, d : ndarray
             Row indices: each ``(a[i], b[i])`` is similar, each ``(c[i], d[i])`` not.
         """
-        n = respell("num_constraints", num_constraints, n_constraints)
+        warn_of_old_spelling("num_constraints", num_constraints)
+        n: Any = respell(num_constraints, n_constraints)
         COUNT.check("n_constraints", n)
         rng = check_rng(random_state)
-        near, far = _sample_pairs(self._classes(), n, rng, same_length, quietly=False)
+        near, far = sample_pairs(self._classes(), n, rng, same_length, quietly=False)
         return near[:, 0], near[:, 1], far[:, 0], far[:, 1]
 
     def generate_knntriplets(
@@ -145,8 +135,8 @@ class Constraints:
         self,
         n_chunks: int | None = 100,
         chunk_size: int = 2,
-        random_state: Any = None,
-        num_chunks: int = DEPRECATED,
+        random_state: Seed = None,
+        num_chunks: int | Deprecated = "deprecated",
     ) -> Array:
         """Draw disjoint groups of points of one class. The classes take turns.
 
@@ -156,7 +146,8 @@ class Constraints:
             How many chunks. None takes as many as the labels allow.
         chunk_size : int, default=2
             The points in each.
-        $random_state
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds whatever is drawn at random. An int makes the fit reproducible.
         num_chunks : int, default='deprecated'
             An older spelling of `n_chunks`.
 
@@ -165,14 +156,15 @@ class Constraints:
         ndarray of shape (n_samples,)
             The chunk of each point, or -1.
         """
-        n_chunks = respell("num_chunks", num_chunks, n_chunks)
+        warn_of_old_spelling("num_chunks", num_chunks)
+        n_chunks = respell(num_chunks, n_chunks)
         (COUNT | NONE).check("n_chunks", n_chunks)
         COUNT.check("chunk_size", chunk_size)
         rng = check_rng(random_state)
         return draws.random_chunks(self._codes, n_chunks, chunk_size, rng)
 
     def _batches(
-        self, draw: Callable, batch_size: int, n_batches: int | None, random_state: Any
+        self, draw: Callable, batch_size: int, n_batches: int | None, random_state: Seed
     ) -> Iterator[Any]:
         COUNT.check("batch_size", batch_size)
         (COUNT | NONE).check("n_batches", n_batches)
@@ -185,13 +177,18 @@ class Constraints:
         batch_size: int = 1024,
         *,
         n_batches: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> Iterator[tuple[Array, Array]]:
         """Yield batches of random pairs, half of them similar.
 
         Parameters
         ----------
-        $batches
+        batch_size : int, default=1024
+            The tuples in each batch. They are drawn independently, so they may repeat.
+        n_batches : int, default=None
+            How many batches to yield. None never stops.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds whatever is drawn at random. An int makes the fit reproducible.
 
         Yields
         ------
@@ -207,13 +204,18 @@ class Constraints:
         batch_size: int = 1024,
         *,
         n_batches: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> Iterator[Array]:
         """Yield batches of a point, one of its class and one of another.
 
         Parameters
         ----------
-        $batches
+        batch_size : int, default=1024
+            The tuples in each batch. They are drawn independently, so they may repeat.
+        n_batches : int, default=None
+            How many batches to yield. None never stops.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds whatever is drawn at random. An int makes the fit reproducible.
 
         Yields
         ------
@@ -227,13 +229,18 @@ class Constraints:
         batch_size: int = 1024,
         *,
         n_batches: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> Iterator[Array]:
         """Yield batches of a similar pair followed by a dissimilar one.
 
         Parameters
         ----------
-        $batches
+        batch_size : int, default=1024
+            The tuples in each batch. They are drawn independently, so they may repeat.
+        n_batches : int, default=None
+            How many batches to yield. None never stops.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds whatever is drawn at random. An int makes the fit reproducible.
 
         Yields
         ------
@@ -244,7 +251,7 @@ class Constraints:
         return self._batches(draw, batch_size, n_batches, random_state)
 
 
-def wrap_pairs(X: ArrayLike, constraints: Any) -> tuple[Array, Array]:
+def wrap_pairs(X: ArrayLike, constraints: Sequence[ArrayLike]) -> tuple[Array, Array]:
     """Form the labelled pairs that `Constraints.positive_negative_pairs` drew.
 
     Parameters
@@ -261,7 +268,7 @@ def wrap_pairs(X: ArrayLike, constraints: Any) -> tuple[Array, Array]:
     y : ndarray of shape (n_pairs,)
         Their labels, +1 and -1.
     """
-    lengths = [len(indices) for indices in constraints]
+    lengths = [np.size(indices) for indices in constraints]
     if len(lengths) != 4 or lengths[::2] != lengths[1::2]:
         raise ValueError(
             "constraints must be four arrays (a, b, c, d), a as long as b and c as "

@@ -2,32 +2,51 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from numpy.typing import ArrayLike
 
+from ._fitting.stream import Stream
+from ._numerics.arrays import Array
 from ._numerics.linalg import pseudo_inverse_root, square_root_of
 from ._numerics.moments import Moments
-from ._util.docs import documented
+from ._numerics.rows import Rows
+from ._typing import Self
 from ._util.fitting import atomic
+from ._util.training import Accepts, read_training
 from .base_metric import MahalanobisMixin
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+_ACCEPTS = Accepts(dask=True)
 
 
-@documented()
+def fit_covariance(
+    points: Rows, earlier: Moments | None = None
+) -> tuple[Array, Moments]:
+    """Return the components, and the moments of these and any `earlier` points."""
+    moments = points.map(Moments.of).reduce()
+    if earlier is not None:
+        moments = earlier + moments
+    if moments.count < 2:
+        raise ValueError("Covariance needs at least 2 points, got 1 sample.")
+    covariance = moments.scatter / (moments.count - 1)
+    return square_root_of(pseudo_inverse_root(covariance)), moments
+
+
 class Covariance(MahalanobisMixin):
     """Whiten the data. This uses no labels, and serves as a baseline.
 
     Parameters
     ----------
-    $preprocessor
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
 
     Attributes
     ----------
-    $components_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -36,20 +55,7 @@ class Covariance(MahalanobisMixin):
     array([[0.25]])
     """
 
-    _runs_on_dask = True
-    _measures_own_spread = True
-
-    def _update(self, X: ArrayLike) -> Self:
-        moments = self._fit_input(X).map(Moments.of).reduce()
-        if hasattr(self, "_moments_"):
-            moments = Moments(**self._moments_) + moments
-        if moments.count < 2:
-            raise ValueError("Covariance needs at least 2 points, got 1 sample.")
-        self._moments_: dict = vars(moments)
-        self._spread_ = moments.spread
-        covariance = moments.scatter / (moments.count - 1)
-        self.components_ = square_root_of(pseudo_inverse_root(covariance))
-        return self
+    _stream_: Stream[Moments | None] = Stream(None)
 
     @atomic
     def fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -57,13 +63,19 @@ class Covariance(MahalanobisMixin):
 
         Parameters
         ----------
-        $X
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
         y : ignored
             Accepted for the sake of pipelines.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        return self._update(X)
+        self.components_, moments = fit_covariance(read_training(self, X, _ACCEPTS))
+        self._spread_, self._stream_ = moments.diagonal(), Stream(moments)
+        return self
 
     @atomic
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -71,10 +83,17 @@ class Covariance(MahalanobisMixin):
 
         Parameters
         ----------
-        $X
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
         y : ignored
             Accepted for the sake of pipelines.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        return self._update(X)
+        batch = read_training(self, X, _ACCEPTS, resume=True)
+        self.components_, moments = fit_covariance(batch, self._stream_.state)
+        self._spread_, self._stream_ = moments.diagonal(), Stream(moments)
+        return self

@@ -7,20 +7,22 @@ regression tree fitted to the negative gradient of LMNN's loss by the embedded p
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from ._families.refinement import RefiningLearner, Split
+from ._fitting.holdout import Holdout
+from ._fitting.solver import Solver
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_dense, single_if_safe, slices
 from ._numerics.blocks import total
-from ._numerics.geometry import Distance, Euclidean
+from ._numerics.geometry import Distance, Euclidean, Geometry
 from ._numerics.linalg import inverse_spread
 from ._numerics.margins import (
-    hinges,
+    MarginLoss,
     impostor_search,
     target_differences,
     target_neighbors,
@@ -28,21 +30,31 @@ from ._numerics.margins import (
 from ._numerics.moments import centre
 from ._numerics.threads import parallel_map
 from ._numerics.trees import flatten_tree, predict_tree
-from ._solvers import Report, Result
+from ._solvers import Result
 from ._solvers.early_stopping import early_stopping
 from ._solvers.lbfgs import has_settled
+from ._typing import Preprocessor, Seed, Self
 from ._util import params
-from ._util.docs import documented
 from ._util.fitting import atomic
-from ._util.labels import check_classes
+from ._util.supervision import labelled
+from ._util.training import Accepts, read_training
 from .base_metric import MetricTransformer
 from .lmnn import LMNN
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
+#: The fewest points in a leaf; with fewer, a tree moves single points and overfits.
 _LEAF_SIZE = 5
-_PATIENCE = 50
+#: One tree changes little, so the error is checked every few trees, and for long.
+_CHECK_EVERY, _PATIENCE = 10, 50
+#: The loss has settled once `_PATIENCE` trees gain less than this share of it.
+_TOL = 1e-2
+#: A loss that tends to zero is resolved only down to this share of its start.
+_FLOOR = 0.01
+#: A tree that raises the loss cuts the rate; one that lowers it slowly restores it.
+_RATE_CUT, _RATE_GROWTH = 2, 1.1
+#: At this share of `learning_rate`, no tree helps any more.
+_LEAST_RATE = 1e-4
+#: Each tile returns a whole gradient, so tiles are larger than a cache would like.
+_TILE_SIZE, _LEAST_TILE_ROWS = 8 * TILE_SIZE, 32
 
 
 def embedding_loss(
@@ -50,28 +62,28 @@ def embedding_loss(
 ) -> tuple[float, Array]:
     """Return LMNN's loss of points sorted by class, and its gradient by each point."""
     n, (exists, pulls) = len(Z), target_differences(Z, targets)
-    pulled = np.einsum("kij,kij->ki", pulls, pulls)
-    reach = np.where(exists, pulled + 1, -1)
-    search, counts = impostor_search(Z, labels, reach.max(axis=0)), np.empty_like(reach)
+    margins = MarginLoss(np.einsum("kij,kij->ki", pulls, pulls), exists, mu)
+    search = impostor_search(Z, labels, margins.reach.max(axis=0))
+    counts = np.empty_like(margins.reach)
     extended = np.column_stack([Z, np.ones(n, Z.dtype)])
 
     def push(rows: slice) -> tuple[float, Array]:
-        """Return the hinge loss, and each point's weighted sum of its partners."""
+        """Return the hinges, and each point's weighted sum of its partners."""
         pairs, distances = search(rows)
-        loss, counts[:, rows], weights = hinges(
-            reach[:, rows], pairs.anchors, distances
-        )
-        W = pairs.matrix(weights, n)
+        hinge, counts[:, rows], active = margins.hinges(pairs, distances)
+        W = pairs.matrix(active, n)
         partners = W.T @ extended[rows]
         partners[rows] += W @ extended
-        return loss, partners
+        return hinge, partners
 
-    hinge, partners = total(parallel_map(push, slices(n, max(32, 8 * TILE_SIZE // n))))
-    gradient = (1 - mu) * (partners[:, :-1] - partners[:, -1:] * Z)
-    pulls *= (mu + (1 - mu) * counts)[..., None]
+    parts = slices(n, max(_LEAST_TILE_ROWS, _TILE_SIZE // n))
+    hinge, partners = total(parallel_map(push, parts))
+    loss, weights = margins.total(hinge, counts)
+    gradient = margins.push * (partners[:, -1:] * Z - partners[:, :-1])
+    pulls *= weights[..., None]
     gradient -= pulls.sum(axis=0)
     np.add.at(gradient, targets.T[exists], pulls[exists])
-    return mu * pulled.sum(dtype=float) + (1 - mu) * hinge, 2 * gradient
+    return loss, 2 * gradient
 
 
 @dataclass(eq=False)
@@ -84,6 +96,10 @@ class _BoostedDistance(Distance):
     def __post_init__(self) -> None:
         self.n_features = self.components.shape[1]
 
+    @property
+    def linear_part(self) -> Array:
+        return self.components
+
     def tree_input(self, X: Matrix) -> Array:
         # Trees work in float32, which an offset or an odd unit would overwhelm.
         return ((as_dense(X) - self.mean) * self.scale).astype(np.float32)
@@ -95,8 +111,82 @@ class _BoostedDistance(Distance):
         return Z
 
 
-@documented()
-class GBLMNN(RefiningLearner, MetricTransformer):
+@dataclass(frozen=True)
+class BoostingProblem:
+    """LMNN's number of targets and weight μ, and the weight and depth of a tree."""
+
+    n_neighbors: int
+    mu: float
+    learning_rate: float
+    max_depth: int
+
+
+def _boost(
+    problem: BoostingProblem,
+    features: Array,
+    Z: Array,
+    holdout: Holdout,
+    rng: Generator,
+    trees: list,
+) -> Iterator[tuple[Array, float]]:
+    """Append to `trees`, and yield the embedding and its loss after each."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    train, labels = holdout.train, holdout.labels[holdout.train]
+    targets = target_neighbors(Z[train], labels, problem.n_neighbors)
+
+    def evaluate(Z: Array) -> tuple[float, Array]:
+        return embedding_loss(labels, targets, problem.mu, single_if_safe(Z[train]))
+
+    (loss, gradient), rate = evaluate(Z), problem.learning_rate
+    yield Z, loss
+    history, floor = [loss], _FLOOR * loss
+    while not has_settled(history, _TOL, floor, _PATIENCE):
+        tree = DecisionTreeRegressor(
+            max_depth=problem.max_depth,
+            min_samples_leaf=_LEAF_SIZE,
+            random_state=rng.integers(2**31),
+        )
+        step = flatten_tree(tree.fit(features[train], -gradient).tree_, rate)
+        moved = Z + predict_tree(step, features)
+        new_loss, new_gradient = evaluate(moved)
+        if new_loss < loss:
+            trees.append(step)
+            history.append(new_loss)
+            Z, loss, gradient = moved, new_loss, new_gradient
+            rate = min(_RATE_GROWTH * rate, problem.learning_rate)
+            yield Z, loss
+        elif (rate := rate / _RATE_CUT) <= _LEAST_RATE * problem.learning_rate:
+            return
+
+
+def fit_trees(
+    problem: BoostingProblem,
+    X: Array,
+    L: Array,
+    holdout: Holdout,
+    solver: Solver,
+    rng: Generator,
+) -> Result[_BoostedDistance]:
+    """Correct the map L with as many trees as help the held-out points."""
+    X = X[holdout.order]
+    mean, centred = centre(X)
+    model = _BoostedDistance(L, mean, inverse_spread(centred.var(axis=0)), trees=[])
+    steps = _boost(
+        problem, model.tree_input(X), centred @ L.T, holdout, rng, model.trees
+    )
+
+    def error(Z: Array) -> float:
+        return holdout.error(Euclidean(Z.shape[1]), Z[holdout.held], Z[holdout.train])
+
+    judge = error if len(holdout.held) else None
+    result = solver.run(
+        early_stopping, steps, judge, patience=_PATIENCE, every=_CHECK_EVERY
+    )
+    return result.with_solution(replace(model, trees=model.trees[: result.solution[0]]))
+
+
+class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
     """A nonlinear embedding: LMNN, corrected by gradient-boosted trees.
 
     See :ref:`gblmnn`.
@@ -105,7 +195,12 @@ class GBLMNN(RefiningLearner, MetricTransformer):
     ----------
     n_neighbors : int, default=3
         The target neighbours of each point.
-    $refinement
+    regularization : float, default=0.5
+        The weight of the pull against the push, between 0 and 1.
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
+    max_iter : int, default=1000
+        The most steps to take from the global LMNN metric.
     validation_fraction : float or None, default=0.1
         The share of points that is held out to choose the number of trees. None keeps
         all the trees.
@@ -113,7 +208,13 @@ class GBLMNN(RefiningLearner, MetricTransformer):
         The weight of each tree. It is lowered for a tree that would raise the loss.
     max_depth : int, default=8
         The depth of each tree.
-    $common
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
 
     Attributes
     ----------
@@ -121,8 +222,16 @@ class GBLMNN(RefiningLearner, MetricTransformer):
         The linear part of the embedding.
     n_trees_ : int
         The number of trees that were kept.
-    $iterations_
-    $features_
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -145,8 +254,8 @@ class GBLMNN(RefiningLearner, MetricTransformer):
         learning_rate: float = 0.05,
         max_depth: int = 8,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.regularization = regularization
@@ -159,54 +268,8 @@ class GBLMNN(RefiningLearner, MetricTransformer):
         self.preprocessor = preprocessor
         self.random_state = random_state
 
-    def _geometry(self) -> _BoostedDistance:
+    def _geometry(self) -> Geometry:
         return _BoostedDistance(self.components_, **self._boosting_)
-
-    def _boost(
-        self, features: Array, Z: Array, split: Split, rng: Generator, trees: list
-    ) -> Iterator[tuple[Array, float]]:
-        """Append trees, and yield the embedding and its loss after each."""
-        from sklearn.tree import DecisionTreeRegressor
-
-        train, labels = split.train, split.labels[split.train]
-        targets = target_neighbors(Z[train], labels, self.n_neighbors)
-
-        def evaluate(Z: Array) -> tuple[float, Array]:
-            points = single_if_safe(Z[train])
-            return embedding_loss(labels, targets, self.regularization, points)
-
-        (loss, gradient), rate = evaluate(Z), self.learning_rate
-        yield Z, loss
-        history = [loss]
-        while rate > 1e-4 * self.learning_rate and not has_settled(
-            history, 1e-2, history[0] / 100, _PATIENCE
-        ):
-            seed = rng.integers(2**31)
-            tree = DecisionTreeRegressor(
-                max_depth=self.max_depth, min_samples_leaf=_LEAF_SIZE, random_state=seed
-            )
-            step = flatten_tree(tree.fit(features[train], -gradient).tree_, rate)
-            moved = Z + predict_tree(step, features)
-            new_loss, new_gradient = evaluate(moved)
-            if new_loss < loss:
-                trees.append(step)
-                history.append(new_loss)
-                Z, loss, gradient = moved, new_loss, new_gradient
-                rate = min(1.1 * rate, self.learning_rate)
-                yield Z, loss
-            else:
-                rate /= 2
-
-    def _search(
-        self, steps: Iterator, split: Split, *, max_iter: int, report: Report
-    ) -> Result:
-        def error(Z: Array) -> float:
-            return split.error(Euclidean(Z.shape[1]), Z[split.held], Z[split.train])
-
-        options = {"max_iter": max_iter, "patience": _PATIENCE, "every": 10}
-        return early_stopping(
-            steps, error if len(split.held) else None, report=report, **options
-        )
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -214,21 +277,35 @@ class GBLMNN(RefiningLearner, MetricTransformer):
 
         Parameters
         ----------
-        $X
-        $y
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        data = self._fit_input(X).read()
-        codes, rng = check_classes(y, len(data)), params.check_rng(self.random_state)
-        self.components_ = LMNN(**self._lmnn_params()).fit(data, codes).components_
-        order, split = self._split(data, codes, rng)
-        mean, centred = centre(data[order])
-        trees: list[dict[str, Array]] = []
-        scale = inverse_spread(centred.var(axis=0))
-        self._boosting_: dict[str, Any] = {"mean": mean, "scale": scale, "trees": trees}
-        features = self._geometry().tree_input(data[order])
-        steps = self._boost(features, centred @ self.components_.T, split, rng, trees)
-        self.n_trees_, _ = self._solve(self._search, steps, split)
-        del trees[self.n_trees_ :]
-        return self
+        data = labelled(read_training(self, X, Accepts()), y)
+        points, rng = data.points.read(), params.check_rng(self.random_state)
+        lmnn = LMNN(
+            n_neighbors=self.n_neighbors,
+            regularization=self.regularization,
+            n_components=self.n_components,
+            random_state=self.random_state,
+        )
+        L = lmnn.fit(points, data.target).components_
+        holdout = Holdout.of(points, data.target, self.validation_fraction, rng)
+        problem = BoostingProblem(
+            self.n_neighbors, self.regularization, self.learning_rate, self.max_depth
+        )
+        result = fit_trees(problem, points, L, holdout, Solver.of(self), rng)
+        model = result.solution
+        self.components_, self.n_trees_ = L, len(model.trees)
+        self._boosting_: dict[str, Any] = {
+            "mean": model.mean,
+            "scale": model.scale,
+            "trees": model.trees,
+        }
+        return self._record(result)

@@ -4,20 +4,35 @@
 dissimilar pairs, and ``P ♯_t Q = P^½ (P^-½ Q P^-½)^t P^½``.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.statistics import ScatterLearner
-from ._families.supervised import PairsFromLabels
+from ._classifiers import _PairsClassifierMixin
+from ._fitting.from_labels import draw_pairs
+from ._fitting.scatters import ScattersAndPrior, sum_with_prior
+from ._fitting.stream import Stream
+from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.linalg import fix_signs, square_root_of, within_whitening
+from ._typing import Preprocessor, Prior, Seed, Self
 from ._util import params
-from ._util.docs import documented
-from .base_metric import _PairsClassifierMixin
+from ._util.calibration import check_calibration
+from ._util.fitting import atomic
+from ._util.supervision import labelled
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
 
 #: The candidates for ``t='auto'``. The midpoint comes first, to win a tie.
 _PLACES = (0.5, 0.1, 0.3, 0.7, 0.9)
+
+_PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
+_RULES = {"t": params.AUTO | params.FRACTION, "regularization": params.NON_NEGATIVE}
 
 
 def _separation(weights: Array, near: Array, far: Array) -> float:
@@ -30,50 +45,31 @@ def _separation(weights: Array, near: Array, far: Array) -> float:
     return round(gap / np.sqrt(weights @ (near**2 + far**2) @ weights), 9)
 
 
-class _BaseGMML(ScatterLearner):
-    _rules = {"t": params.AUTO | params.FRACTION, "regularization": params.NON_NEGATIVE}
-
-    @property
-    def _needs_both_signs(self) -> bool:  # type: ignore[override]
-        return not self.regularization
-
-    def _fit_scatters(
-        self, similar: Array, dissimilar: Array, n_similar: float, n_dissimilar: float
-    ) -> Array:
-        covariances = similar / (n_similar or 1), dissimilar / (n_dissimilar or 1)
-        if self.regularization:
-            prior = self._prior_root_.T @ self._prior_root_
-            similar = similar + self.regularization * np.linalg.inv(prior)
-            dissimilar = dissimilar + self.regularization * prior
-        # Any factors P = W Wᵀ and Q = F Fᵀ serve in place of the symmetric roots.
-        overall = similar + dissimilar
-        _, W = within_whitening(similar, overall)
-        ratios, V = within_whitening(dissimilar, overall)
-        F = overall @ V / ratios
-        vectors, singular, _ = np.linalg.svd(np.linalg.pinv(W, rcond=0) @ F)
-        axes, self.t_ = fix_signs(W @ vectors), self.t
-        if self.t == "auto":
-            near, far = (axes.T @ S @ axes for S in covariances)
-            self.t_ = max(
-                _PLACES, key=lambda t: _separation(singular ** (2 * t), near, far)
-            )
-        return square_root_of((axes * singular**self.t_).T)
+def fit_gmml(
+    sums: ScattersAndPrior, t: float | Literal["auto"], regularization: float
+) -> tuple[Array, float]:
+    """Return the components, and the value of `t` that was used."""
+    similar, dissimilar = sums.scatters.similar, sums.scatters.dissimilar
+    if regularization:
+        prior = sums.root.T @ sums.root
+        similar = similar + regularization * np.linalg.inv(prior)
+        dissimilar = dissimilar + regularization * prior
+    else:
+        sums.scatters.require_both_signs("GMML without regularization")
+    # Any factors P = W Wᵀ and Q = F Fᵀ serve in place of the symmetric roots.
+    overall = similar + dissimilar
+    _, W = within_whitening(similar, overall)
+    ratios, V = within_whitening(dissimilar, overall)
+    F = overall @ V / ratios
+    vectors, singular, _ = np.linalg.svd(np.linalg.pinv(W, rcond=0) @ F)
+    axes = fix_signs(W @ vectors)
+    if t == "auto":
+        near, far = (axes.T @ S @ axes for S in sums.scatters.means())
+        t = max(_PLACES, key=lambda t: _separation(singular ** (2 * t), near, far))
+    return square_root_of((axes * singular**t).T), t
 
 
-_documented = documented(
-    weights="""
-t : float or 'auto', default='auto'
-    The place on the geodesic: 0 heeds only the similar pairs, 1 only the dissimilar,
-    and 0.5 gives the geometric mean. 'auto' takes whichever of 0.1, 0.3, ... 0.9 best
-    separates the squared distances of the two kinds of pair.
-regularization : float, default=0.0
-    The weight λ of the prior, in the unit of a squared distance. At 0 the prior has no
-    effect, and a singular scatter is shrunk as far as it must be."""
-)
-
-
-@_documented
-class GMML(_PairsClassifierMixin, _BaseGMML):
+class GMML(_PairsClassifierMixin, MahalanobisMixin):
     """Geometric Mean Metric Learning: a closed-form metric from pairs.
 
     It shrinks the similar pairs under M, and the dissimilar ones under its inverse.
@@ -81,18 +77,37 @@ class GMML(_PairsClassifierMixin, _BaseGMML):
 
     Parameters
     ----------
-    $weights
-    $prior
-    $preprocessor
-    $random_state
+    t : float or 'auto', default='auto'
+        The place on the geodesic: 0 heeds only the similar pairs, 1 only the
+        dissimilar, and 0.5 gives the geometric mean. 'auto' takes whichever of 0.1,
+        0.3, ... 0.9 best separates the squared distances of the two kinds of pair.
+    regularization : float, default=0.0
+        The weight λ of the prior, in the unit of a squared distance. At 0 the prior has
+        no effect, and a singular scatter is shrunk as far as it must be.
+    prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The metric to stay close to: the identity, the inverse covariance of the
+        distinct points, a random one, or a positive definite (n_features, n_features)
+        matrix.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
 
     Attributes
     ----------
-    $components_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
     t_ : float
         The value of `t` that was used.
-    $threshold_
-    $features_
+    threshold_ : float
+        The distance up to which a pair is predicted to be similar.
+    classes_ : ndarray of shape (2,)
+        The labels of a dissimilar and of a similar pair.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -101,14 +116,19 @@ class GMML(_PairsClassifierMixin, _BaseGMML):
     array([[3.]])
     """
 
+    _rules = _RULES
+    _stream_: Stream[ScattersAndPrior | None] = Stream(None)
+    __metadata_request__fit = {"pairs": UNUSED}
+    __metadata_request__partial_fit = {"pairs": UNUSED}
+
     def __init__(
         self,
         *,
-        t: float | str = "auto",
+        t: float | Literal["auto"] = "auto",
         regularization: float = 0.0,
-        prior: Any = "identity",
-        preprocessor: Any = None,
-        random_state: Any = None,
+        prior: Prior = "identity",
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
     ) -> None:
         self.t = t
         self.regularization = regularization
@@ -116,38 +136,134 @@ class GMML(_PairsClassifierMixin, _BaseGMML):
         self.preprocessor = preprocessor
         self.random_state = random_state
 
+    @atomic
+    def fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        calibration_params: dict[str, Any] | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        threshold_params: dict[str, Any] | None = None,
+    ) -> Self:
+        """Learn the metric from labelled pairs, then calibrate the threshold.
 
-@_documented
-class GMML_Supervised(PairsFromLabels, _BaseGMML):
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        threshold_params : dict, optional
+            Another spelling of `calibration_params`.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration = check_calibration(calibration_params, threshold_params)
+        data = self._label(self._read(pairs, _PAIRS), y, sample_weight)
+        sums = sum_with_prior(data, self.prior, self.random_state)
+        self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
+        self._stream_ = Stream(sums)
+        return self._calibrate(data, calibration)
+
+    @atomic
+    def partial_fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        *,
+        calibration_params: dict[str, Any] | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Update the metric with a batch of pairs, and calibrate on that batch.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration = check_calibration(calibration_params)
+        batch = self._label(
+            self._read_batch(pairs, _PAIRS), y, sample_weight, resume=True
+        )
+        sums = sum_with_prior(batch, self.prior, self.random_state, self._stream_.state)
+        self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
+        self._stream_ = Stream(sums)
+        return self._calibrate_batch(batch, calibration)
+
+
+class GMML_Supervised(_SupervisedMixin, MahalanobisMixin):
     """GMML on pairs that are drawn from class labels.
 
     Parameters
     ----------
-    $weights
-    $prior
-    $n_constraints
-    $preprocessor
-    $random_state
-    $unlabeled
+    t : float or 'auto', default='auto'
+        The place on the geodesic: 0 heeds only the similar pairs, 1 only the
+        dissimilar, and 0.5 gives the geometric mean. 'auto' takes whichever of 0.1,
+        0.3, ... 0.9 best separates the squared distances of the two kinds of pair.
+    regularization : float, default=0.0
+        The weight λ of the prior, in the unit of a squared distance. At 0 the prior has
+        no effect, and a singular scatter is shrunk as far as it must be.
+    prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The metric to stay close to: the identity, the inverse covariance of the
+        distinct points, a random one, or a positive definite (n_features, n_features)
+        matrix.
+    n_constraints : int, default=None
+        How many similar and how many dissimilar pairs to draw. None means
+        ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $components_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
     t_ : float
         The value of `t` that was used.
-    $features_
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
+
+    _rules = _RULES
+    _stream_: Stream[ScattersAndPrior | None] = Stream(None)
 
     def __init__(
         self,
         *,
-        t: float | str = "auto",
+        t: float | Literal["auto"] = "auto",
         regularization: float = 0.0,
-        prior: Any = "identity",
+        prior: Prior = "identity",
         n_constraints: int | None = None,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        unlabeled: Any = "auto",
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.t = t
         self.regularization = regularization
@@ -156,3 +272,50 @@ class GMML_Supervised(PairsFromLabels, _BaseGMML):
         self.preprocessor = preprocessor
         self.random_state = random_state
         self.unlabeled = unlabeled
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw pairs from the labels, and learn the metric from them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        data = labelled(self._read(X, _POINTS), y, unlabeled=self.unlabeled)
+        pairs = draw_pairs(data, self.n_constraints, self.random_state)
+        sums = sum_with_prior(pairs, self.prior, self.random_state)
+        self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
+        self._stream_ = Stream(sums)
+        return self
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with tuples drawn from one batch of labelled points.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        data = labelled(self._read_batch(X, _POINTS), y, unlabeled=self.unlabeled)
+        seed = self._stream_.seed(self.random_state)
+        batch = draw_pairs(data, self.n_constraints, seed)
+        sums = sum_with_prior(batch, self.prior, seed, self._stream_.state)
+        self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
+        self._stream_ = Stream.after(sums, seed)
+        return self

@@ -5,17 +5,23 @@ The similarity is ``xᵀMx'``, with M a convex combination of the atoms
 ``m = xᵀM(x⁺ - x⁻)``: 0 from 1 up, ``½ - m`` below 0, and ``½ (1 - m)²`` between.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.iterative import IterativeLearner
-from ._families.supervised import TripletsFromLabels
+from ._classifiers import _TripletsClassifierMixin
+from ._fitting.from_labels import draw_triplets
+from ._fitting.solver import Solver
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Matrix, row_dots, slices
 from ._numerics.geometry import Geometry, InnerProduct
 from ._numerics.rows import Rows
@@ -23,16 +29,28 @@ from ._numerics.tuples import Tuples
 from ._solvers import Report, Result
 from ._solvers.early_stopping import early_stopping, follow
 from ._solvers.frank_wolfe import frank_wolfe
+from ._typing import Preprocessor, Seed, Self
 from ._util import params
-from ._util.docs import documented
-from .base_metric import BilinearMixin, _EmbeddingMixin, _TripletsClassifierMixin
+from ._util.fitting import atomic
+from ._util.supervision import labelled
+from ._util.training import Accepts, read_training
+from .base_metric import BilinearMixin, _EmbeddingMixin
 
 #: The vector ``e_i + sign * e_j``, as (i, j, sign).
 Atom: TypeAlias = tuple[int, int, int]
 
 #: The candidates for λ, over the mean square of the data's non-zero entries.
 _SCALES = (1.0, 10.0, 100.0, 1000.0)
-_HELD_OUT_SHARE, _MIN_HELD_OUT, _PATIENCE = 0.25, 30, 100
+#: The share of points held out, and the fewest triplets that make a verdict of that.
+_HELD_OUT_SHARE, _MIN_HELD_OUT = 0.25, 30
+#: One atom changes little, so the error is checked every few steps, and for long.
+_CHECK_EVERY, _PATIENCE = 10, 100
+#: The solver keeps a margin for each triplet and each atom in use, hence this default.
+_MAX_TRIPLETS = 30_000
+
+_TRIPLETS = Accepts(3, sparse=True, wide=True)
+_POINTS = Accepts(sparse=True, wide=True)
+_RULES = {"scale": params.AUTO | params.POSITIVE, "early_stopping": params.FLAG}
 
 
 class SparseTriplets:
@@ -49,7 +67,7 @@ class SparseTriplets:
             ]
         ).T.tocsr()
 
-    def select(self, chosen: Array) -> "SparseTriplets":
+    def select(self, chosen: Array) -> SparseTriplets:
         """Keep some of the triplets."""
         return SparseTriplets(self.points, self.index[chosen], self.weights[chosen])
 
@@ -132,103 +150,99 @@ def _hold_out(triplets: SparseTriplets, rng: Generator) -> tuple[Array, Array]:
     return np.flatnonzero(~held.any(axis=1)), np.flatnonzero(held[:, 0])
 
 
-class _BaseHDSL(IterativeLearner, _EmbeddingMixin, BilinearMixin):
-    _rules = {"scale": params.AUTO | params.POSITIVE, "early_stopping": params.FLAG}
-    _accepts_sparse = True
-    _needs_square_matrix = False
+def _search(
+    triplets: SparseTriplets,
+    scales: list[float],
+    stop_early: bool,
+    rng: Generator,
+    *,
+    max_iter: int,
+    tol: float,
+    report: Report,
+) -> Result[tuple[float, dict[Atom, float]]]:
+    """Choose λ and the number of steps on held-out points, then train on all."""
 
-    def _geometry(self) -> Geometry:
-        return InnerProduct(self.components_.T, self.components_.T)
+    def steps(part: SparseTriplets, scale: float) -> Iterator[tuple[dict, float]]:
+        propose, margins = partial(part.propose, rng), partial(part.margins, scale)
+        return frank_wolfe(propose, margins, part.weights, tol)
 
-    def _steps(
-        self, triplets: SparseTriplets, scale: float, rng: Generator
-    ) -> Iterator:
-        propose, margins = (
-            partial(triplets.propose, rng),
-            partial(triplets.margins, scale),
-        )
-        return frank_wolfe(propose, margins, triplets.weights, self.tol)
-
-    def _search(
-        self, triplets: SparseTriplets, rng: Generator, *, max_iter: int, report: Report
-    ) -> Result:
-        """Choose λ and the number of steps on held-out points, then train on all."""
-        scales = [self.scale]
-        if self.scale == "auto":
-            scales = list(np.array(_SCALES) / np.mean(triplets.points.data**2))
-        scale, n_steps, converged = scales[len(scales) // 3], max_iter, False
-        train, held = _hold_out(triplets, rng)
-        if min(len(train), len(held)) >= _MIN_HELD_OUT and (
-            len(scales) > 1 or self.early_stopping
-        ):
-            part, error = triplets.select(train), triplets.select(held).error
-            options = {"max_iter": max_iter, "patience": _PATIENCE, "every": 10}
-            trials = {
-                s: early_stopping(
-                    self._steps(part, s, rng), error, report=report, **options
-                )
-                for s in scales
-            }
-            scale = min(trials, key=lambda s: trials[s].solution[1])
-            if self.early_stopping:
-                n_steps = min(
-                    round(trials[scale].solution[0] / (1 - _HELD_OUT_SHARE)), max_iter
-                )
-                converged = trials[scale].converged
-        final = follow(self._steps(triplets, scale, rng), n_steps, converged, report)
-        return replace(final, solution=(scale, final.solution))
-
-    def _fit_tuples(self, triplets: Tuples) -> None:
-        points, index, features = _compact(triplets.rows)
-        if np.array_equal(index[:, 1], index[:, 2]):
-            raise ValueError("In every triplet, b and c are identical.")
-        problem = SparseTriplets(points, index, triplets.weights)
-        scale, shares = self._solve(
-            self._search, problem, params.check_rng(self.random_state)
-        )
-        self.scale_ = float(scale)
-        self.components_ = np.sqrt(scale) * _factor(
-            shares, features, triplets.n_features
-        )
-        self.bilinear_matrix_ = (self.components_.T @ self.components_).tocsr()
+    scale, n_steps, converged = scales[len(scales) // 3], max_iter, False
+    train, held = _hold_out(triplets, rng)
+    if min(len(train), len(held)) >= _MIN_HELD_OUT and (len(scales) > 1 or stop_early):
+        part, error = triplets.select(train), triplets.select(held).error
+        options = {"max_iter": max_iter, "patience": _PATIENCE, "every": _CHECK_EVERY}
+        trials = {
+            s: early_stopping(steps(part, s), error, report=report, **options)
+            for s in scales
+        }
+        scale = min(trials, key=lambda s: trials[s].solution[1])
+        if stop_early:
+            best = trials[scale].solution[0]
+            n_steps = min(round(best / (1 - _HELD_OUT_SHARE)), max_iter)
+            converged = trials[scale].converged
+    final = follow(steps(triplets, scale), n_steps, converged, report)
+    return final.with_solution((scale, final.solution))
 
 
-_documented = documented(
-    problem="""
-scale : float or 'auto', default='auto'
-    The size λ of the atoms. 'auto' tries powers of ten on held-out points.
-early_stopping : bool, default=True
-    Choose the number of steps, and so the sparsity, on held-out points.
-max_iter : int, default=5000
-    The most steps; each adds at most two features.
-tol : float, default=1e-3
-    Stop once 50 steps lower the loss by less than this share of it.""",
-    fitted="""
-bilinear_matrix_ : sparse array of shape (n_features, n_features)
-    The matrix M.
-components_ : sparse array of shape (n_atoms, n_features)
-    A factor of it: dot products after `transform` are the similarities.
-scale_ : float
-    The λ that was used.
-$iterations_
-$features_""",
-)
+def fit_hdsl(
+    triplets: Tuples, scale: float | Literal["auto"], stop_early: bool, solver: Solver
+) -> tuple[Result[Matrix], float]:
+    """Return the sparse components, and the scale λ that was used."""
+    points, index, features = _compact(triplets.rows)
+    if np.array_equal(index[:, 1], index[:, 2]):
+        raise ValueError("In every triplet, b and c are identical.")
+    problem = SparseTriplets(points, index, triplets.weights)
+    unit = np.mean(points.data**2)
+    scales = [s / unit for s in _SCALES] if scale == "auto" else [scale]
+    result = solver.run(
+        _search, problem, scales, stop_early, solver.rng(), tol=solver.tol
+    )
+    used, shares = result.solution
+    L = np.sqrt(used) * _factor(shares, features, triplets.n_features)
+    return result.with_solution(L), float(used)
 
 
-@_documented
-class HDSL(_TripletsClassifierMixin, _BaseHDSL):
+class HDSL(_TripletsClassifierMixin, _IterativeMixin, _EmbeddingMixin, BilinearMixin):
     """A sparse similarity for very many features, from triplets.
 
     The features should be on one scale, e.g. from `MaxAbsScaler`. See :ref:`hdsl`.
 
     Parameters
     ----------
-    $problem
-    $common
+    scale : float or 'auto', default='auto'
+        The size λ of the atoms. 'auto' tries powers of ten on held-out points.
+    early_stopping : bool, default=True
+        Choose the number of steps, and so the sparsity, on held-out points.
+    max_iter : int, default=5000
+        The most steps; each adds at most two features.
+    tol : float, default=1e-3
+        Stop once 50 steps lower the loss by less than this share of it.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
 
     Attributes
     ----------
-    $fitted
+    bilinear_matrix_ : sparse array of shape (n_features, n_features)
+        The matrix M.
+    components_ : sparse array of shape (n_atoms, n_features)
+        A factor of it: dot products after `transform` are the similarities.
+    scale_ : float
+        The λ that was used.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -238,16 +252,19 @@ class HDSL(_TripletsClassifierMixin, _BaseHDSL):
     1.0
     """
 
+    _rules = _RULES
+    __metadata_request__fit = {"triplets": UNUSED}
+
     def __init__(
         self,
         *,
-        scale: float | str = "auto",
+        scale: float | Literal["auto"] = "auto",
         early_stopping: bool = True,
         max_iter: int = 5000,
         tol: float = 1e-3,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
     ) -> None:
         self.scale = scale
         self.early_stopping = early_stopping
@@ -257,40 +274,111 @@ class HDSL(_TripletsClassifierMixin, _BaseHDSL):
         self.preprocessor = preprocessor
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-@_documented
-class HDSL_Supervised(TripletsFromLabels, _BaseHDSL):
+    def _geometry(self) -> Geometry:
+        return InnerProduct(self.components_.T, self.components_.T)
+
+    @atomic
+    def fit(
+        self,
+        triplets: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the metric from triplets.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            In each (a, b, c), a is closer to b than to c. With a preprocessor,
+            (n_triplets, 3) indicators.
+        y : array-like, optional
+            Accepted for the sake of pipelines; it must be None or all +1.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        data = self._compare(read_training(self, triplets, _TRIPLETS), y, sample_weight)
+        solver = Solver.of(self, self.tol, self.random_state)
+        result, self.scale_ = fit_hdsl(data, self.scale, self.early_stopping, solver)
+        self.components_ = L = result.solution
+        self.bilinear_matrix_ = (L.T @ L).tocsr()
+        return self._record(result)
+
+
+class HDSL_Supervised(
+    _SupervisedMixin, _IterativeMixin, _EmbeddingMixin, BilinearMixin
+):
     """HDSL on random triplets that are drawn from class labels.
 
     Parameters
     ----------
-    $problem
+    scale : float or 'auto', default='auto'
+        The size λ of the atoms. 'auto' tries powers of ten on held-out points.
+    early_stopping : bool, default=True
+        Choose the number of steps, and so the sparsity, on held-out points.
+    max_iter : int, default=5000
+        The most steps; each adds at most two features.
+    tol : float, default=1e-3
+        Stop once 50 steps lower the loss by less than this share of it.
     n_triplets : int, default=None
         How many random triplets to draw. None means 20 for each point, from 2,000 up
         to 30,000.
-    $common
-    $unlabeled
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $fitted
+    bilinear_matrix_ : sparse array of shape (n_features, n_features)
+        The matrix M.
+    components_ : sparse array of shape (n_atoms, n_features)
+        A factor of it: dot products after `transform` are the similarities.
+    scale_ : float
+        The λ that was used.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
 
-    # The solver keeps a margin for each triplet and each atom in use.
-    _max_triplets = 30_000
+    _rules = _RULES
 
     def __init__(
         self,
         *,
-        scale: float | str = "auto",
+        scale: float | Literal["auto"] = "auto",
         early_stopping: bool = True,
         max_iter: int = 5000,
         tol: float = 1e-3,
         n_triplets: int | None = None,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        unlabeled: Any = "auto",
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.scale = scale
         self.early_stopping = early_stopping
@@ -301,3 +389,39 @@ class HDSL_Supervised(TripletsFromLabels, _BaseHDSL):
         self.preprocessor = preprocessor
         self.random_state = random_state
         self.unlabeled = unlabeled
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _geometry(self) -> Geometry:
+        return InnerProduct(self.components_.T, self.components_.T)
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw triplets from the labels, and learn the metric from them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        data = labelled(read_training(self, X, _POINTS), y, unlabeled=self.unlabeled)
+        triplets = draw_triplets(
+            data, self.n_triplets, self.random_state, _MAX_TRIPLETS
+        )
+        solver = Solver.of(self, self.tol, self.random_state)
+        result, self.scale_ = fit_hdsl(
+            triplets, self.scale, self.early_stopping, solver
+        )
+        self.components_ = L = result.solution
+        self.bilinear_matrix_ = (L.T @ L).tocsr()
+        return self._record(result)

@@ -8,35 +8,57 @@ variables eliminated.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.prior import PriorFrame, PriorLearner
-from ._families.supervised import PairsFromLabels
+from ._classifiers import _PairsClassifierMixin
+from ._fitting.from_labels import draw_pairs, stream_from_labels
+from ._fitting.prior import (
+    PriorCoordinates,
+    PriorProblem,
+    fit_near_prior,
+    sample_of,
+    stream_if_large,
+    stream_root,
+    update_near_prior,
+)
+from ._fitting.solver import Solver
+from ._fitting.stream import Progress, Stream
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Objective, squared_norms
 from ._numerics.blocks import penalised
 from ._numerics.rows import Rows
 from ._numerics.sampling import sample_distinct_points
-from ._numerics.tuples import Tuples
+from ._numerics.tuples import Tuples, TupleStream
 from ._solvers import TAIL, Report, Result, lbfgs
+from ._typing import Deprecated, Preprocessor, Prior, Seed, Self, SolverName
 from ._util import params
 from ._util.calibration import check_calibration
-from ._util.docs import documented
 from ._util.fitting import atomic
+from ._util.matrices import prior_root
+from ._util.supervision import labelled
+from ._util.training import Accepts, Batching
 from ._util.values import check_array
-from .base_metric import _PairsClassifierMixin
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from .base_metric import MahalanobisMixin
 
 #: Distinct points whose distances give the default bounds.
 _BOUNDS_SAMPLE = 400
+#: A near bound of 0, "as close as can be", becomes this share of the far one.
+_LEAST_BOUND = 1e-9
+#: The weights of the slack that lead to hard bounds. Higher ones defeat float64.
+_HARDENING = 10.0 ** np.arange(9)
+#: Bounds count as met once the slack is this share of what `tol` allows.
+_SLACK_SHARE = 0.1
+
+_PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
+_RULES = {"gamma": params.POSITIVE | params.INFINITY}
 
 
 @dataclass(frozen=True)
@@ -80,10 +102,10 @@ def _enforce_bounds(
     max_iter: int,
     tol: float,
     report: Report,
-) -> Result:
+) -> Result[Array]:
     """Raise the weight of the slack until next to none is left."""
     history: list[float] = []
-    for weight in 10.0 ** np.arange(9):
+    for weight in _HARDENING:
         result = lbfgs(
             penalised(loss, divergence, weight),
             start,
@@ -93,77 +115,96 @@ def _enforce_bounds(
         )
         start, history = result.solution, history + result.history
         # The slack term also estimates how far the objective is below its limit.
-        feasible = weight * loss(start)[0] <= 0.1 * tol * history[-1]
+        feasible = weight * loss(start)[0] <= _SLACK_SHARE * tol * history[-1]
         if feasible or len(history) == max_iter:
             break
     reason = "no metric was found that meets every bound. Use a finite gamma"
     return Result(start, history, feasible, reason)
 
 
-class _BaseITML(PriorLearner):
-    _rules = {"gamma": params.POSITIVE | params.INFINITY}
-    bounds_: Array
+def _check_bounds(bounds: ArrayLike | None) -> Array | None:
+    if bounds is None:
+        return None
+    near, far = checked = check_array(np.ravel(bounds), "bounds", (2,))
+    if near < 0 or far <= 0:
+        raise ValueError(f"bounds must be positive, got {checked}.")
+    return np.array([near or _LEAST_BOUND * far, far])
 
-    def _set_bounds(self, bounds: ArrayLike | None) -> None:
-        if hasattr(self, "bounds_"):  # from before a warm start
-            del self.bounds_
-        if bounds is not None:
-            self.bounds_ = check_array(np.ravel(bounds), "bounds", (2,))
-            if self.bounds_.min() < 0 or not self.bounds_[1]:
-                raise ValueError(f"bounds must be positive, got {self.bounds_}.")
-            # "As close as can be" needs a number to divide by.
-            self.bounds_[0] = self.bounds_[0] or 1e-9 * self.bounds_[1]
 
-    def _prepare(self, tuples: Tuples, root: Array) -> None:
-        if not hasattr(self, "bounds_"):
-            self.bounds_ = _default_bounds(tuples.rows, root)
+@dataclass(frozen=True)
+class ITMLProblem:
+    """The weight of the slack, the prior, and the bounds; None takes the default."""
 
-    def _soft_gamma(self) -> float:
-        return 1.0 if self.gamma == np.inf else self.gamma
+    gamma: float = 1.0
+    prior: Prior = "identity"
+    bounds: Array | None = None
 
-    def _block_loss(self) -> Callable[..., Objective]:
-        return partial(ITMLLoss, self.bounds_, self._soft_gamma())
+    def pose(self, pairs: Tuples, root: Array) -> tuple[PriorProblem, Array]:
+        """Return the problem for a root of the prior, and the bounds that it uses."""
+        bounds = (
+            _default_bounds(pairs.rows, root) if self.bounds is None else self.bounds
+        )
+        gamma = 1.0 if self.gamma == np.inf else self.gamma  # see _enforce_bounds
+        loss = partial(ITMLLoss, bounds, gamma)
+        return PriorProblem(root, loss, partial(_stiffness, gamma / bounds[0])), bounds
 
-    def _stiffness(self) -> Callable[..., Array]:
-        return partial(_stiffness, self._soft_gamma() / self.bounds_[0])
-
-    def _is_stochastic(self, rows: Rows) -> bool:
-        if self.gamma == np.inf and self.solver == "auto":
-            return False
-        return super()._is_stochastic(rows)
-
-    def _draw_objective(self, *args: Any) -> Objective:
+    def refuse_hard_bounds(self) -> None:
+        """Raise an error for what batches cannot enforce."""
         if self.gamma == np.inf:
             raise ValueError(
                 "gamma=inf cannot be met batch by batch. Use a finite gamma, or fit "
                 "with solver='lbfgs'."
             )
-        return super()._draw_objective(*args)
-
-    def _minimise(self, frame: PriorFrame, tuples: Tuples, start: Array) -> Array:
-        if self.gamma < np.inf:
-            return super()._minimise(frame, tuples, start)
-        loss = self._loss(frame, tuples)
-        return self._solve(_enforce_bounds, loss, frame.divergence, start, tol=self.tol)
 
 
-_documented = documented(
-    gamma="""
-gamma : float, default=1.0
-    The weight of the violated bounds against the prior. ``np.inf`` makes them hard.""",
-    bounds="""
-bounds : array-like of shape (2,), optional
-    The squared distances that similar pairs should stay under and dissimilar pairs
-    should exceed. By default the 5th and 95th percentiles of the squared distance
-    under the prior, among a sample of the distinct points.""",
-    bounds_="""
-bounds_ : ndarray of shape (2,)
-    The bounds that were used.""",
-)
+def fit_itml(
+    problem: ITMLProblem,
+    pairs: Tuples | TupleStream,
+    solver: Solver,
+    earlier: Array | None = None,
+) -> tuple[Result[Array], Array]:
+    """Return the components, and the bounds that were used."""
+    if isinstance(pairs, TupleStream):
+        problem.refuse_hard_bounds()
+    sample = sample_of(pairs)
+    root = prior_root(problem.prior, sample.rows, solver.rng())
+    posed, bounds = problem.pose(sample, root)
+    if problem.gamma < np.inf:
+        return fit_near_prior(posed, pairs, solver, earlier), bounds
+    coordinates = posed.coordinates(sample, span=True)
+    loss, start = posed.loss(coordinates, sample), coordinates.start(earlier)
+    result = solver.run(
+        _enforce_bounds, loss, coordinates.divergence, start, tol=solver.tol
+    )
+    return result.with_solution(coordinates.components(result.solution)), bounds
 
 
-@_documented
-class ITML(_PairsClassifierMixin, _BaseITML):
+def update_itml(
+    problem: ITMLProblem,
+    batch: Tuples,
+    solver: Solver,
+    earlier: Array | None,
+    progress: Progress[PriorCoordinates],
+) -> tuple[Result[Array], Array, Progress[PriorCoordinates]]:
+    """Return the same after one more batch of a stream, and its progress."""
+    problem.refuse_hard_bounds()
+    rng = solver.rng()
+    posed, bounds = problem.pose(
+        batch, stream_root(problem.prior, batch, progress, rng)
+    )
+    result, progress = update_near_prior(posed, batch, solver, earlier, progress, rng)
+    return result, bounds, progress
+
+
+def _solver(model: ITML | ITML_Supervised, seed: Seed) -> Solver:
+    tol = params.respell(model.convergence_threshold, model.tol)
+    solver = Solver.batched(model, tol, seed)
+    if model.gamma == np.inf and model.solver == "auto":
+        return replace(solver, batching=Batching("lbfgs", model.batch_size))
+    return solver
+
+
+class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     """Information-Theoretic Metric Learning, from similar and dissimilar pairs.
 
     It brings similar pairs within one bound and dissimilar pairs beyond another,
@@ -171,22 +212,53 @@ class ITML(_PairsClassifierMixin, _BaseITML):
 
     Parameters
     ----------
-    $gamma
-    $max_iter
-    $tol
-    $prior
-    $common
-    $convergence_threshold
-    $solver
-    $warm_start
+    gamma : float, default=1.0
+        The weight of the violated bounds against the prior. ``np.inf`` makes them hard.
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The metric to stay close to: the identity, the inverse covariance of the
+        distinct points, a random one, or a positive definite (n_features, n_features)
+        matrix.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    convergence_threshold : float, default='deprecated'
+        An older spelling of `tol`.
+    solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
+        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
+        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+    batch_size : int, default=1024
+        The points or tuples in a batch of 'sgd' and `partial_fit`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $components_
-    $bounds_
-    $threshold_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    bounds_ : ndarray of shape (2,)
+        The bounds that were used.
+    threshold_ : float
+        The distance up to which a pair is predicted to be similar.
+    classes_ : ndarray of shape (2,)
+        The labels of a dissimilar and of a similar pair.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -196,18 +268,24 @@ class ITML(_PairsClassifierMixin, _BaseITML):
     array([ 1,  1, -1, -1])
     """
 
+    bounds_: Array
+    _rules = _RULES
+    _stream_: Stream[Progress[PriorCoordinates]] = Stream(Progress())
+    __metadata_request__fit = {"pairs": UNUSED}
+    __metadata_request__partial_fit = {"pairs": UNUSED}
+
     def __init__(
         self,
         gamma: float = 1.0,
         max_iter: int = 1000,
         tol: float = 1e-3,
-        prior: Any = "identity",
+        prior: Prior = "identity",
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        convergence_threshold: float = params.DEPRECATED,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        convergence_threshold: float | Deprecated = "deprecated",
         *,
-        solver: str = "auto",
+        solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
     ) -> None:
@@ -224,7 +302,7 @@ class ITML(_PairsClassifierMixin, _BaseITML):
         self.warm_start = warm_start
 
     @atomic
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         pairs: ArrayLike,
         y: ArrayLike,
@@ -238,45 +316,143 @@ class ITML(_PairsClassifierMixin, _BaseITML):
 
         Parameters
         ----------
-        $pairs
-        $pair_y
-        $bounds
-        $calibration_params
-        $sample_weight
-        $threshold_params
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        bounds : array-like of shape (2,), optional
+            The squared distances that similar pairs should stay under and dissimilar
+            pairs should exceed. By default the 5th and 95th percentiles of the squared
+            distance under the prior, among a sample of the distinct points.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        threshold_params : dict, optional
+            Another spelling of `calibration_params`.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        self._set_bounds(bounds)
         calibration = check_calibration(calibration_params, threshold_params)
-        return self._learn_pairs(self._fit_tuples, pairs, y, sample_weight, calibration)
+        problem = ITMLProblem(self.gamma, self.prior, _check_bounds(bounds))
+        solver, warm = _solver(self, self.random_state), self.warm_start
+        rows = self._read(pairs, _PAIRS, solver.batching, warm=warm)
+        data = self._label(rows, y, sample_weight, resume=warm)
+        result, self.bounds_ = fit_itml(
+            problem, stream_if_large(data, solver), solver, self._earlier(warm)
+        )
+        self.components_ = result.solution
+        self._stream_ = Stream(Progress(data.total))
+        self._record(result)
+        return self._calibrate(data, calibration)
+
+    @atomic
+    def partial_fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        *,
+        calibration_params: dict[str, Any] | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Update the metric with a batch of pairs, and calibrate on that batch.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration = check_calibration(calibration_params)
+        bounds = self.bounds_ if self._has_model() else None
+        problem = ITMLProblem(self.gamma, self.prior, bounds)
+        solver = _solver(self, self._stream_.seed(self.random_state))
+        rows = self._read_batch(pairs, _PAIRS, solver.batching)
+        batch = self._label(rows, y, sample_weight, resume=True)
+        result, self.bounds_, progress = update_itml(
+            problem, batch, solver, self._earlier(), self._stream_.state
+        )
+        self.components_ = result.solution
+        self._stream_ = Stream.after(progress, solver.random_state)
+        self._record_batch(result)
+        return self._calibrate_batch(batch, calibration)
 
 
-@_documented
-class ITML_Supervised(PairsFromLabels, _BaseITML):
+class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """ITML on pairs that are drawn from class labels.
 
     Parameters
     ----------
-    $gamma
-    $max_iter
-    $tol
-    $n_constraints
-    $prior
-    $common
-    $num_constraints
-    $convergence_threshold
-    $solver
-    $warm_start
-    $unlabeled
+    gamma : float, default=1.0
+        The weight of the violated bounds against the prior. ``np.inf`` makes them hard.
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    n_constraints : int, default=None
+        How many similar and how many dissimilar pairs to draw. None means
+        ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
+    prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The metric to stay close to: the identity, the inverse covariance of the
+        distinct points, a random one, or a positive definite (n_features, n_features)
+        matrix.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    num_constraints : int, default='deprecated'
+        An older spelling of `n_constraints`.
+    convergence_threshold : float, default='deprecated'
+        An older spelling of `tol`.
+    solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
+        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
+        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+    batch_size : int, default=1024
+        The points or tuples in a batch of 'sgd' and `partial_fit`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $components_
-    $bounds_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    bounds_ : ndarray of shape (2,)
+        The bounds that were used.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
+
+    bounds_: Array
+    _rules = _RULES
+    _stream_: Stream[Progress[PriorCoordinates]] = Stream(Progress())
 
     def __init__(
         self,
@@ -284,17 +460,17 @@ class ITML_Supervised(PairsFromLabels, _BaseITML):
         max_iter: int = 1000,
         tol: float = 1e-3,
         n_constraints: int | None = None,
-        prior: Any = "identity",
+        prior: Prior = "identity",
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_constraints: int = params.DEPRECATED,
-        convergence_threshold: float = params.DEPRECATED,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        num_constraints: int | Deprecated = "deprecated",
+        convergence_threshold: float | Deprecated = "deprecated",
         *,
-        solver: str = "auto",
+        solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
-        unlabeled: Any = "auto",
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.gamma = gamma
         self.max_iter = max_iter
@@ -317,12 +493,58 @@ class ITML_Supervised(PairsFromLabels, _BaseITML):
 
         Parameters
         ----------
-        $X
-        $y
-        $bounds
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+        bounds : array-like of shape (2,), optional
+            The squared distances that similar pairs should stay under and dissimilar
+            pairs should exceed. By default the 5th and 95th percentiles of the squared
+            distance under the prior, among a sample of the distinct points.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        self._set_bounds(bounds)
-        self._fit_labels(*self._labelled(X, y))
-        return self
+        problem = ITMLProblem(self.gamma, self.prior, _check_bounds(bounds))
+        solver, warm = _solver(self, self.random_state), self.warm_start
+        points = self._read(X, _POINTS, solver.batching, warm=warm)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        n = params.respell(self.num_constraints, self.n_constraints)
+        stream = stream_from_labels(data, 2, n, solver)
+        pairs = stream or draw_pairs(data, n, self.random_state)
+        result, self.bounds_ = fit_itml(problem, pairs, solver, self._earlier(warm))
+        self.components_ = result.solution
+        self._stream_ = Stream(Progress(pairs.total))
+        return self._record(result)
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with tuples drawn from one batch of labelled points.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        bounds = self.bounds_ if self._has_model() else None
+        problem = ITMLProblem(self.gamma, self.prior, bounds)
+        solver = _solver(self, self._stream_.seed(self.random_state))
+        points = self._read_batch(X, _POINTS, solver.batching)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        n = params.respell(self.num_constraints, self.n_constraints)
+        batch = draw_pairs(data, n, solver.random_state)
+        result, self.bounds_, progress = update_itml(
+            problem, batch, solver, self._earlier(), self._stream_.state
+        )
+        self.components_ = result.solution
+        self._stream_ = Stream.after(progress, solver.random_state)
+        return self._record_batch(result)

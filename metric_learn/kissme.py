@@ -4,30 +4,41 @@
 of vvᵀ over the similar or the dissimilar pairs.
 """
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from typing import Any
 
-from ._families.statistics import ScatterLearner
-from ._families.supervised import PairsFromLabels
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import UNUSED
+
+from ._classifiers import _PairsClassifierMixin
+from ._fitting.from_labels import draw_pairs
+from ._fitting.scatters import PairScatters
+from ._fitting.stream import Stream
+from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.linalg import psd_root, within_whitening
-from ._util.docs import documented
-from .base_metric import _PairsClassifierMixin
+from ._typing import Preprocessor, Seed, Self
+from ._util.calibration import check_calibration
+from ._util.fitting import atomic
+from ._util.supervision import labelled
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
+
+_PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
 
 
-class _BaseKISSME(ScatterLearner):
-    _needs_both_signs = True
-
-    def _fit_scatters(
-        self, similar: Array, dissimilar: Array, n_similar: float, n_dissimilar: float
-    ) -> Array:
-        near, far = similar / n_similar, dissimilar / n_dissimilar
-        _, near_root = within_whitening(near, near + far)
-        _, far_root = within_whitening(far, near + far)
-        return psd_root(near_root @ near_root.T - far_root @ far_root.T)
+def fit_kissme(scatters: PairScatters) -> Array:
+    """Return the components."""
+    scatters.require_both_signs("KISSME")
+    near, far = scatters.means()
+    _, near_root = within_whitening(near, near + far)
+    _, far_root = within_whitening(far, near + far)
+    return psd_root(near_root @ near_root.T - far_root @ far_root.T)
 
 
-@documented()
-class KISSME(_PairsClassifierMixin, _BaseKISSME):
+class KISSME(_PairsClassifierMixin, MahalanobisMixin):
     """A closed-form metric from pairs: the likelihood ratio of two Gaussians.
 
     It needs many more pairs than features, so reduce wide data first.
@@ -35,13 +46,22 @@ class KISSME(_PairsClassifierMixin, _BaseKISSME):
 
     Parameters
     ----------
-    $preprocessor
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
 
     Attributes
     ----------
-    $components_
-    $threshold_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    threshold_ : float
+        The distance up to which a pair is predicted to be similar.
+    classes_ : ndarray of shape (2,)
+        The labels of a dissimilar and of a similar pair.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -51,36 +71,172 @@ class KISSME(_PairsClassifierMixin, _BaseKISSME):
     array([[0.75]])
     """
 
-    def __init__(self, *, preprocessor: Any = None) -> None:
+    _stream_: Stream[PairScatters | None] = Stream(None)
+    __metadata_request__fit = {"pairs": UNUSED}
+    __metadata_request__partial_fit = {"pairs": UNUSED}
+
+    def __init__(self, *, preprocessor: Preprocessor = None) -> None:
         self.preprocessor = preprocessor
 
+    @atomic
+    def fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        calibration_params: dict[str, Any] | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        threshold_params: dict[str, Any] | None = None,
+    ) -> Self:
+        """Learn the metric from labelled pairs, then calibrate the threshold.
 
-@documented()
-class KISSME_Supervised(PairsFromLabels, _BaseKISSME):
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        threshold_params : dict, optional
+            Another spelling of `calibration_params`.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration = check_calibration(calibration_params, threshold_params)
+        data = self._label(self._read(pairs, _PAIRS), y, sample_weight)
+        scatters = PairScatters.of(data)
+        self.components_, self._stream_ = fit_kissme(scatters), Stream(scatters)
+        return self._calibrate(data, calibration)
+
+    @atomic
+    def partial_fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        *,
+        calibration_params: dict[str, Any] | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Update the metric with a batch of pairs, and calibrate on that batch.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration = check_calibration(calibration_params)
+        batch = self._label(
+            self._read_batch(pairs, _PAIRS), y, sample_weight, resume=True
+        )
+        scatters = PairScatters.of(batch, self._stream_.state)
+        self.components_, self._stream_ = fit_kissme(scatters), Stream(scatters)
+        return self._calibrate_batch(batch, calibration)
+
+
+class KISSME_Supervised(_SupervisedMixin, MahalanobisMixin):
     """KISSME on pairs that are drawn from class labels.
 
     Parameters
     ----------
-    $n_constraints
-    $preprocessor
-    $random_state
-    $unlabeled
+    n_constraints : int, default=None
+        How many similar and how many dissimilar pairs to draw. None means
+        ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $components_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
+
+    _stream_: Stream[PairScatters | None] = Stream(None)
 
     def __init__(
         self,
         *,
         n_constraints: int | None = None,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        unlabeled: Any = "auto",
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.n_constraints = n_constraints
         self.preprocessor = preprocessor
         self.random_state = random_state
         self.unlabeled = unlabeled
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw pairs from the labels, and learn the metric from them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        data = labelled(self._read(X, _POINTS), y, unlabeled=self.unlabeled)
+        scatters = PairScatters.of(
+            draw_pairs(data, self.n_constraints, self.random_state)
+        )
+        self.components_, self._stream_ = fit_kissme(scatters), Stream(scatters)
+        return self
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with tuples drawn from one batch of labelled points.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        data = labelled(self._read_batch(X, _POINTS), y, unlabeled=self.unlabeled)
+        seed = self._stream_.seed(self.random_state)
+        scatters = PairScatters.of(
+            draw_pairs(data, self.n_constraints, seed), self._stream_.state
+        )
+        self.components_ = fit_kissme(scatters)
+        self._stream_ = Stream.after(scatters, seed)
+        return self

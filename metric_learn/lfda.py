@@ -9,29 +9,31 @@ the within scatter has weights ``A_ij / n_c``, and the between scatter has
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._families.supervised import SupervisedLearner
+from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array, tiles
 from ._numerics.blocks import total
 from ._numerics.classes import Classes, distance_factors
+from ._numerics.labelled import Labelled
 from ._numerics.linalg import fix_signs, with_rows, within_whitening
 from ._numerics.moments import Moments, centre
 from ._numerics.rows import Rows
 from ._numerics.threads import parallel_map
+from ._typing import Preprocessor, Self
 from ._util import params
-from ._util.docs import documented
 from ._util.fitting import atomic
-from ._util.labels import check_classes
+from ._util.supervision import labelled
+from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
+#: The neighbour that sets a point's scale, as in the paper.
 _DEFAULT_K = 7
+#: Smaller exponents add nothing, and lead to subnormal numbers, which are very slow.
+_LOWEST_EXPONENT = -200
 
 
 def _local_scatter(X: Array, k: int) -> Array:
@@ -53,7 +55,7 @@ def _local_scatter(X: Array, k: int) -> Array:
 
     def tile_scatter(rows: slice) -> Array:
         tile = left[rows] @ right
-        sums = np.exp(tile.clip(-200, 0, out=tile), out=tile) @ extended
+        sums = np.exp(tile.clip(_LOWEST_EXPONENT, 0, out=tile), out=tile) @ extended
         return extended[rows, :-1].T @ (sums[:, -1:] * X[rows] - sums[:, :-1])
 
     local = total(parallel_map(tile_scatter, parts))
@@ -77,25 +79,46 @@ def lfda_scatters(points: Rows, classes: Classes, k: int) -> tuple[Array, Array]
     return within, between + points.map(Moments.of).reduce().scatter
 
 
-@documented()
-class LFDA(SupervisedLearner, MahalanobisMixin):
+def fit_lfda(
+    data: Labelled, n_components: int | None, k: int, embedding_type: str
+) -> Array:
+    """Return the components."""
+    n_components = params.check_n_components(n_components, data.points.n_features)
+    within, between = lfda_scatters(data.points, Classes(data.target), k)
+    vectors = within_whitening(within, within + between)[1][:, :n_components]
+    if embedding_type == "weighted":
+        values = np.einsum("ij,ij->j", vectors, between @ vectors)
+        vectors = vectors * np.sqrt(np.maximum(values, 0))
+    elif embedding_type == "orthonormalized":
+        vectors = fix_signs(np.linalg.qr(vectors)[0])
+    return with_rows(vectors.T, n_components)
+
+
+class LFDA(_SupervisedMixin, MahalanobisMixin):
     """Local Fisher Discriminant Analysis: LDA for classes with several modes.
 
     Parameters
     ----------
-    $n_components
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
     k : int, default=None
         Each point's scale is the distance to this neighbour in its class, or to the
         farthest in a small class. None means 7.
     embedding_type : {'weighted', 'orthonormalized', 'plain'}, default='weighted'
         Scale each direction by the root of its eigenvalue, orthonormalise the
         directions, or leave them with unit local variance.
-    $preprocessor
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
 
     Attributes
     ----------
-    $components_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -114,8 +137,8 @@ class LFDA(SupervisedLearner, MahalanobisMixin):
         self,
         n_components: int | None = None,
         k: int | None = None,
-        embedding_type: str = "weighted",
-        preprocessor: Any = None,
+        embedding_type: Literal["weighted", "orthonormalized", "plain"] = "weighted",
+        preprocessor: Preprocessor = None,
     ) -> None:
         self.n_components = n_components
         self.k = k
@@ -128,21 +151,16 @@ class LFDA(SupervisedLearner, MahalanobisMixin):
 
         Parameters
         ----------
-        $X
-        $y
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        points = self._fit_input(X)
-        classes = Classes(check_classes(y, len(points)))
-        within, between = lfda_scatters(points, classes, self.k or _DEFAULT_K)
-        _, vectors = within_whitening(within, within + between)
-        n_components = self.n_components or points.n_features
-        vectors = vectors[:, :n_components]
-        if self.embedding_type == "weighted":
-            values = np.einsum("ij,ij->j", vectors, between @ vectors)
-            vectors = vectors * np.sqrt(np.maximum(values, 0))
-        elif self.embedding_type == "orthonormalized":
-            vectors = fix_signs(np.linalg.qr(vectors)[0])
-        self.components_ = with_rows(vectors.T, n_components)
+        data, k = labelled(self._read(X, Accepts()), y), self.k or _DEFAULT_K
+        self.components_ = fit_lfda(data, self.n_components, k, self.embedding_type)
         return self

@@ -8,31 +8,31 @@ i's neighbours. Then ``L = Q^½ Pᵀ``.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from ._families.iterative import IterativeLearner
-from ._families.supervised import SupervisedLearner
+from ._fitting.solver import Solver
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, scatter, squared_norms
-from ._numerics.classes import class_neighbors
+from ._numerics.classes import TIE_MARGIN, class_neighbors
 from ._numerics.linalg import psd_root
 from ._numerics.moments import centre
 from ._numerics.sampling import projection_keys
-from ._solvers import TAIL, lbfgs
+from ._solvers import TAIL, Result, lbfgs
+from ._typing import Preprocessor, Self
 from ._util import params
-from ._util.docs import documented
 from ._util.fitting import atomic
 from ._util.labels import check_label_matrix
+from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 #: Points that the margins are measured on, at most.
 _MAX_POINTS = 20_000
+#: The ridge penalties that are tried, for columns of mean squared length 1.
+_RIDGES = np.logspace(-6, 2, 17)
+#: A warm start gets this much of a cold one, as a map never regains a lost direction.
+_REVIVAL = 1e-3
 
 
 class LMkNNObjective:
@@ -68,13 +68,43 @@ def _ridge(X: Array, Y: Array) -> tuple[Array, Array, float]:
     if not size > 0:
         raise ValueError("The training points are all identical.")
     X = X / np.sqrt(size)
-    ridge = RidgeCV(np.logspace(-6, 2, 17)).fit(X, Y)
+    ridge = RidgeCV(_RIDGES).fit(X, Y)
     coefficients = ridge.coef_.reshape(Y.shape[1], -1) / np.sqrt(size)
     return coefficients, ridge.predict(X).reshape(Y.shape), ridge.alpha_ * size
 
 
-@documented()
-class LMkNN(IterativeLearner, SupervisedLearner, MahalanobisMixin):
+def _fit_label_map(
+    X: Array,
+    Y: Array,
+    predictions: Array,
+    k: int,
+    C: float,
+    solver: Solver,
+    earlier: Array | None,
+) -> Result[Array]:
+    """Return A, where ``Q = AᵀA``, from an `earlier` Q if that fits the labels."""
+    some = slice(None, None, -(-len(Y) // _MAX_POINTS))
+    X, Y, predictions = X[some], Y[some], predictions[some]
+    k, one_group = min(k, len(Y) - 1), np.zeros(len(Y), np.intp)
+    neighbors = class_neighbors(X, one_group, k, same=True, tie_margin=TIE_MARGIN)
+    start = identity = np.eye(Y.shape[1])
+    if earlier is not None and earlier.shape == identity.shape:
+        start = psd_root(earlier) + _REVIVAL * identity
+    objective = LMkNNObjective(predictions, Y, neighbors, C)
+    result = solver.run(lbfgs, objective, start, tol=TAIL**2 * solver.tol)
+    if (Y[neighbors] == Y[:, None]).all():
+        # No margin is at stake, so Q would vanish: weigh the labels equally.
+        return result.with_solution(identity)
+    return result
+
+
+def _in_canonical_order(X: Array, Y: Array) -> tuple[Array, Array]:
+    """Return the centred points and their labels, whatever their order was."""
+    order = np.lexsort((projection_keys(Y), projection_keys(X)))
+    return centre(X[order])[1], Y[order]
+
+
+class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """A metric for nearest neighbours where each point has several labels.
 
     It embeds a point as its predicted label vector, and weighs the labels so that
@@ -86,11 +116,17 @@ class LMkNN(IterativeLearner, SupervisedLearner, MahalanobisMixin):
         The Euclidean neighbours whose label vectors are the rivals.
     C : float, default=10.0
         The weight of the violated margins.
-    $max_iter
-    $tol
-    $verbose
-    $preprocessor
-    $warm_start
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
@@ -100,8 +136,16 @@ class LMkNN(IterativeLearner, SupervisedLearner, MahalanobisMixin):
         The matrix Q.
     ridge_alpha_ : float
         The penalty of the ridge regression.
-    $iterations_
-    $features_
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -112,7 +156,8 @@ class LMkNN(IterativeLearner, SupervisedLearner, MahalanobisMixin):
     (100, 4)
     """
 
-    _rules = {"n_neighbors": params.COUNT, "C": params.POSITIVE}
+    label_metric_: Array
+    _rules = {"C": params.POSITIVE}
 
     def __init__(
         self,
@@ -122,7 +167,7 @@ class LMkNN(IterativeLearner, SupervisedLearner, MahalanobisMixin):
         max_iter: int = 1000,
         tol: float = 1e-3,
         verbose: bool = False,
-        preprocessor: Any = None,
+        preprocessor: Preprocessor = None,
         warm_start: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -144,32 +189,26 @@ class LMkNN(IterativeLearner, SupervisedLearner, MahalanobisMixin):
 
         Parameters
         ----------
-        $X
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
         y : array-like of shape (n_samples, n_labels) or (n_samples,)
             Whether each point has each label, as 0 or 1; or one class a point.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        points = self._fit_input(X)
+        earlier = self.label_metric_ if self.warm_start and self._has_model() else None
+        points = self._read(X, Accepts(), warm=self.warm_start)
         Y = check_label_matrix(y, len(points))
-        data = points.read()
-        order = np.lexsort((projection_keys(Y), projection_keys(data)))
-        (_, data), Y = centre(data[order]), Y[order]
+        data, Y = _in_canonical_order(points.read(), Y)
         coefficients, predictions, self.ridge_alpha_ = _ridge(data, Y)
-
-        some = slice(None, None, -(-len(Y) // _MAX_POINTS))
-        data, predictions, Y = data[some], predictions[some], Y[some]
-        k, one_group = min(self.n_neighbors, len(Y) - 1), np.zeros(len(Y), np.intp)
-        neighbors = class_neighbors(data, one_group, k, same=True, tie_margin=1e-5)
-        start = np.eye(Y.shape[1])
-        if np.shape(getattr(self, "label_metric_", ())) == start.shape:
-            start = psd_root(self.label_metric_) + 1e-3 * start
-        objective = LMkNNObjective(predictions, Y, neighbors, self.C)
-        A = self._solve(lbfgs, objective, start, tol=TAIL**2 * self.tol)
-        if (Y[neighbors] == Y[:, None]).all():
-            # No margin is at stake, so Q would vanish: weigh the labels equally.
-            A = np.eye(len(A))
-        self.label_metric_: Array = A.T @ A
-        _, singular, axes = np.linalg.svd(A)
+        solver = Solver.of(self, self.tol)
+        result = _fit_label_map(
+            data, Y, predictions, self.n_neighbors, self.C, solver, earlier
+        )
+        _, singular, axes = np.linalg.svd(result.solution)
+        self.label_metric_ = result.solution.T @ result.solution
         self.components_ = (axes.T * singular) @ axes @ coefficients
-        return self
+        return self._record(result)

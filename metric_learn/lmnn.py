@@ -7,34 +7,59 @@ target neighbours j (the nearest of its class) and all points l of other classes
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ._families.neighborhood import LossMaker, NeighborhoodLearner, working_points
+from ._fitting.neighborhood import (
+    LOSS_FLOOR,
+    LossMaker,
+    NeighborhoodProblem,
+    Shrinkage,
+    fit_neighborhood,
+    load_sorted,
+    starting_point,
+    update_neighborhood,
+)
+from ._fitting.solver import Solver
+from ._fitting.stream import Progress, Stream
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Objective, squared_norms, tiles
 from ._numerics.blocks import penalised, total
+from ._numerics.coordinates import Coordinates
+from ._numerics.labelled import Labelled
 from ._numerics.margins import (
     Impostors,
-    hinges,
+    MarginLoss,
     impostor_search,
     in_blocks,
     target_neighbors,
 )
-from ._numerics.rows import Rows
-from ._numerics.starts import Frame
 from ._numerics.threads import parallel_map
+from ._solvers import Result
 from ._solvers.working_set import working_set_lbfgs
+from ._typing import Deprecated, Init, Preprocessor, Seed, Self, SolverName
 from ._util import params
-from ._util.docs import documented
+from ._util.fitting import atomic
 from ._util.labels import sorted_classes
+from ._util.supervision import labelled
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
 
 #: The working set also holds the pairs up to this share beyond a point's squared reach:
 #: the less, the less the metric has moved since the last set.
 _LEAST_SLACK, _MOST_SLACK = 0.08, 0.3
 #: Its size limit (64 MB). Beyond that, every evaluation searches all pairs.
 _MAX_PAIRS = 4_000_000
+#: With few points each kink matters, and progress comes in spurts. So it is judged
+#: over iterations that together see this many points, within bounds.
+_WINDOW_POINTS, _LEAST_WINDOW, _MOST_WINDOW = 3000, 5, 20
+#: The weight of ``alpha='auto'``; a point has many hinges, so it exceeds NCA's.
+_AUTO_ALPHA = 10.0
+_ACCEPTS = Accepts(dask=True, wide=True)
 
 
 class LMNNLoss:
@@ -46,60 +71,57 @@ class LMNNLoss:
         self._tiles = tiles(len(X), len(X))
         self._anchor: Array | float = 0.0
 
-    def _embed(self, L: Array) -> tuple[Array, Array]:
-        """Return the embedding, and how far each target's margin reaches."""
+    def _embed(self, L: Array) -> tuple[Array, MarginLoss]:
+        """Return the embedding, and the loss of its distances to the targets."""
         Z = self.X @ L.T.astype(self.X.dtype)
         pulled = [squared_norms(Z.take(j, axis=0) - Z) for j in self._targets]
-        return Z, np.where(self._exists, np.add(pulled, 1), -1)
+        return Z, MarginLoss(np.array(pulled), self._exists, self.mu)
 
     def _sum(
-        self, L: Array, reach: Array, measure: Callable, blocks: Sequence
+        self, L: Array, margins: MarginLoss, measure: Callable, blocks: Sequence
     ) -> tuple[float, Array]:
         """Sum over blocks, which `measure` turns into pairs and their distances.
 
         With W the weight of each pair's squared distance in the loss, the gradient is
         ``2 L Xᵀ (diag(degrees) - W - Wᵀ) X``, which needs no differences of points.
         """
-        X, mu, n = self.X, self.mu, len(self.X)
-        counts, WX = np.empty_like(reach), np.empty_like(X)
+        X, n = self.X, len(self.X)
+        counts, WX = np.empty_like(margins.reach), np.empty_like(X)
 
         def push(block: Any) -> tuple[float, Array]:
             pairs, distances = measure(block)
-            rows = pairs.rows
-            loss, counts[:, rows], active = hinges(
-                reach[:, rows], pairs.anchors, distances
-            )
-            WX[rows] = (mu - 1) * (pairs.matrix(active, n) @ X)
-            return loss, np.bincount(pairs.others, active, n)
+            hinge, counts[:, pairs.rows], active = margins.hinges(pairs, distances)
+            WX[pairs.rows] = margins.push * (pairs.matrix(active, n) @ X)
+            return hinge, np.bincount(pairs.others, active, n)
 
         hinge, pushed = total(parallel_map(push, blocks))
-        degrees = (mu - 1) * (pushed + counts.sum(axis=0))
-        pulls = (mu + (1 - mu) * counts) * self._exists
+        loss, pulls = margins.total(hinge, counts)
+        degrees = margins.push * (pushed + counts.sum(axis=0))
         for j, weights in zip(self._targets, pulls, strict=True):
             WX += weights[:, None] * X.take(j, axis=0)
             degrees += weights + np.bincount(j % n, weights, n)
         half = X.T @ (degrees.astype(X.dtype)[:, None] / 2 * X - WX)
-        pull = np.sum(reach[self._exists] - 1, dtype=float)
-        return mu * pull + (1 - mu) * hinge, 2 * L @ (half + half.T)
+        return loss, 2 * L @ (half + half.T)
 
     def __call__(self, L: Array) -> tuple[float, Array]:
         """Return the loss and its gradient, searching all points for impostors."""
-        Z, reach = self._embed(L)
-        search = impostor_search(Z, self.labels, reach.max(axis=0))
-        return self._sum(L, reach, search, self._tiles)
+        Z, margins = self._embed(L)
+        search = impostor_search(Z, self.labels, margins.reach.max(axis=0))
+        return self._sum(L, margins, search, self._tiles)
 
     def _among(self, working_set: list[Impostors], L: Array) -> tuple[float, Array]:
-        Z, reach = self._embed(L)
+        Z, margins = self._embed(L)
         return self._sum(
-            L, reach, lambda pairs: (pairs, pairs.distances(Z)), working_set
+            L, margins, lambda pairs: (pairs, pairs.distances(Z)), working_set
         )
 
     def near(self, L: Array) -> Objective:
         """Return a cheaper lower bound, exact around L: it keeps the close pairs."""
-        Z, reach = self._embed(L)
+        Z, margins = self._embed(L)
         moved, self._anchor = np.linalg.norm(L - self._anchor) / np.linalg.norm(L), L
         slack = float(np.clip(2 * moved, _LEAST_SLACK, _MOST_SLACK))
-        search = impostor_search(Z, self.labels, (1 + slack) * reach.max(axis=0))
+        reach = (1 + slack) * margins.reach.max(axis=0)
+        search = impostor_search(Z, self.labels, reach)
         room, working_set = _MAX_PAIRS, []
         found = parallel_map(lambda rows: search(rows)[0], self._tiles)
         for pairs in in_blocks(found, *Z.shape):
@@ -109,28 +131,93 @@ class LMNNLoss:
         return partial(self._among, working_set)
 
 
-def _make_loss(
-    k: int, mu: float, metric: Array | None, frame: Frame, X: Array, labels: Array
-) -> LMNNLoss:
-    targets = target_neighbors(X if metric is None else X @ metric.T, labels, k)
-    return LMNNLoss(working_points(frame, X), labels, targets, mu)
+@dataclass(frozen=True)
+class LMNNProblem:
+    """The number of targets, the weight μ of the pull, and what NCA needs too."""
+
+    n_neighbors: int
+    mu: float
+    init: Init
+    n_components: int | None
+    shrinkage: Shrinkage
+
+    def loss(
+        self, guide: Array | None, coordinates: Coordinates, X: Array, labels: Array
+    ) -> LMNNLoss:
+        """Return the loss, with the targets chosen under the map `guide`, if any."""
+        Z = X if guide is None else X @ guide.T
+        targets = target_neighbors(Z, labels, self.n_neighbors)
+        return LMNNLoss(coordinates.project(X), labels, targets, self.mu)
+
+    def batch_loss(
+        self, coordinates: Coordinates, X: Array, labels: Array
+    ) -> Objective:
+        """Return the loss, with the targets chosen under the very map that it is given.
+
+        A batch lacks a point's true neighbours anyway, and its Euclidean ones are so
+        far off that pulling them in would flatten the metric.
+        """
+        W = coordinates.project(X)
+
+        def loss(L: Array) -> tuple[float, Array]:
+            targets = target_neighbors(W @ L.T, labels, self.n_neighbors)
+            return LMNNLoss(W, labels, targets, self.mu)(L)
+
+        return loss
+
+    def with_loss(self, make_loss: LossMaker) -> NeighborhoodProblem:
+        """Return the problem in the form that the shared solvers take."""
+        return NeighborhoodProblem(
+            make_loss, self.init, self.n_components, self.shrinkage
+        )
 
 
-def _make_batch_loss(
-    k: int, mu: float, frame: Frame, X: Array, labels: Array
-) -> Objective:
-    W = working_points(frame, X)
+def _fit_pass(
+    problem: LMNNProblem,
+    data: Labelled,
+    solver: Solver,
+    earlier: Array | None,
+    guide: Array | None,
+) -> Result[Array]:
+    if solver.batching.applies_to(data.points):
+        return fit_neighborhood(
+            problem.with_loss(problem.batch_loss), data, solver, earlier
+        )
+    shared = problem.with_loss(partial(problem.loss, guide))
+    if data.points.is_remote:
+        return fit_neighborhood(shared, data, solver, earlier)
+    coordinates, X, labels = load_sorted(shared, data, solver)
+    loss = problem.loss(guide, coordinates, X, labels)
+    penalty = problem.shrinkage.penalty(coordinates, len(X))
+    result = solver.run(
+        working_set_lbfgs,
+        penalised(loss, penalty),
+        lambda A: penalised(loss.near(A), penalty),
+        starting_point(coordinates, earlier),
+        tol=solver.tol,
+        floor=LOSS_FLOOR * len(X),
+        window=min(max(_LEAST_WINDOW, _WINDOW_POINTS // len(X)), _MOST_WINDOW),
+    )
+    return result.with_solution(coordinates.components(result.solution))
 
-    def loss(L: Array) -> tuple[float, Array]:
-        # A batch lacks a point's true neighbours anyway, and its Euclidean ones are so
-        # far off that pulling them in would flatten the metric.
-        return LMNNLoss(W, labels, target_neighbors(W @ L.T, labels, k), mu)(L)
 
-    return loss
+def fit_lmnn(
+    problem: LMNNProblem,
+    data: Labelled,
+    solver: Solver,
+    earlier: Array | None,
+    n_passes: int,
+) -> Result[Array]:
+    """Return the components. Each later pass chooses its targets under the last's."""
+    passes = [_fit_pass(problem, data, solver, earlier, guide=None)]
+    for _ in range(n_passes - 1):
+        last = passes[-1].solution
+        passes.append(_fit_pass(problem, data, solver, last, guide=last))
+    history = [loss for result in passes for loss in result.history]
+    return Result(passes[-1].solution, history, all(p.converged for p in passes))
 
 
-@documented()
-class LMNN(NeighborhoodLearner):
+class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """Large Margin Nearest Neighbour, from class labels.
 
     It pulls each point's nearest neighbours of its class closer, and pushes the other
@@ -138,7 +225,10 @@ class LMNN(NeighborhoodLearner):
 
     Parameters
     ----------
-    $init
+    init : {'auto', 'pca', 'lda', 'identity', 'random'} or array-like, default='auto'
+        The starting map. 'auto' tries a few and keeps the one whose neighbours predict
+        best: see :ref:`starts`. Every named start is scaled to the data; an array of
+        shape (n_components, n_features) is used as it is.
     n_neighbors : int, default=3
         The target neighbours of each point; a small class gives fewer.
     min_iter : int, default=50
@@ -151,26 +241,47 @@ class LMNN(NeighborhoodLearner):
         The weight of the pull against the push, between 0 and 1.
     convergence_tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
-    $verbose
-    $preprocessor
-    $n_components
-    $random_state
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
     k : int, default='deprecated'
         An older spelling of `n_neighbors`.
     n_passes : int, default=1
         Each pass after the first chooses the targets again, under the learned metric.
         'sgd' and `partial_fit` do so in every batch.
-    $alpha
-    $solver
-    $warm_start
+    alpha : float or 'auto', default='auto'
+        The weight of a penalty that pulls the metric toward its start. 0 gives the
+        published objective; the effect of 'auto' fades as the data grows.
+    solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
+        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
+        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+    batch_size : int, default=1024
+        The points or tuples in a batch of 'sgd' and `partial_fit`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $components_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
     labels_ : ndarray of shape (n_samples,)
         The class of each training point, as its rank among the classes.
-    $iterations_
-    $features_
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -181,21 +292,17 @@ class LMNN(NeighborhoodLearner):
     """
 
     _rules = {
-        "n_neighbors": params.COUNT,
         "min_iter": params.integer(0),
         "learn_rate": params.POSITIVE,
-        "regularization": params.FRACTION,
         "convergence_tol": params.NON_NEGATIVE,
+        "k": params.COUNT | params.DEPRECATED,
         "n_passes": params.COUNT,
     }
-    _auto_alpha = 10.0
-    _free_scale = True
-    #: The map under which the targets are chosen, during a later pass.
-    _guide: Array | None = None
+    _stream_: Stream[Progress[Coordinates]] = Stream(Progress())
 
     def __init__(
         self,
-        init: Any = "auto",
+        init: Init = "auto",
         n_neighbors: int = 3,
         min_iter: int = 50,
         max_iter: int = 1000,
@@ -203,14 +310,14 @@ class LMNN(NeighborhoodLearner):
         regularization: float = 0.5,
         convergence_tol: float = 1e-3,
         verbose: bool = False,
-        preprocessor: Any = None,
+        preprocessor: Preprocessor = None,
         n_components: int | None = None,
-        random_state: Any = None,
-        k: int = params.DEPRECATED,
+        random_state: Seed = None,
+        k: int | Deprecated = "deprecated",
         *,
         n_passes: int = 1,
-        alpha: float | str = "auto",
-        solver: str = "auto",
+        alpha: float | Literal["auto"] = "auto",
+        solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
     ) -> None:
@@ -232,40 +339,64 @@ class LMNN(NeighborhoodLearner):
         self.batch_size = batch_size
         self.warm_start = warm_start
 
-    def _check_target(self, y: Any, n: int) -> Array:
-        codes = super()._check_target(y, n)
-        self.labels_ = sorted_classes(y, n)[1]
-        return codes
-
-    def _loss_maker(self) -> Callable[[Frame, Array, Array], LMNNLoss]:
-        return partial(_make_loss, self.n_neighbors, self.regularization, self._guide)
-
-    def _batch_loss_maker(self) -> LossMaker:
-        return partial(_make_batch_loss, self.n_neighbors, self.regularization)
-
-    def _tolerance(self) -> float:
-        return self.convergence_tol
-
-    def _fit_sorted(self, frame: Frame, X: Array, y: Array) -> Array:
-        loss, penalty = self._loss_maker()(frame, X, y), self._penalty(frame, len(X))
-        return self._solve(
-            working_set_lbfgs,
-            penalised(loss, penalty),
-            lambda A: penalised(loss.near(A), penalty),
-            self._start(frame),
-            tol=self.convergence_tol,
-            floor=len(X) / 100,
-            # With few points each kink matters, and progress comes in spurts.
-            window=min(max(5, 3000 // len(X)), 20),
+    def _settings(self, seed: Seed) -> tuple[LMNNProblem, Solver]:
+        k = params.respell(self.k, self.n_neighbors)
+        shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA, free_scale=True)
+        problem = LMNNProblem(
+            k, self.regularization, self.init, self.n_components, shrinkage
         )
+        return problem, Solver.batched(self, self.convergence_tol, seed)
 
-    def _fit_points(self, points: Rows, y: Array) -> None:
-        curves, converged = [], True
-        for _ in range(self.n_passes):
-            super()._fit_points(points, y)
-            curves.append(self.loss_curve_)
-            converged &= self.converged_
-            self._guide = self.components_
-        del self._guide
-        self.loss_curve_ = np.concatenate(curves)
-        self.n_iter_, self.converged_ = len(self.loss_curve_), converged
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        problem, solver = self._settings(self.random_state)
+        data = labelled(
+            self._read(X, _ACCEPTS, solver.batching, warm=self.warm_start), y
+        )
+        earlier = self._earlier(self.warm_start)
+        result = fit_lmnn(problem, data, solver, earlier, self.n_passes)
+        self.components_ = result.solution
+        self.labels_ = sorted_classes(y, len(data))[1]
+        self._stream_ = Stream(Progress(len(data)))
+        return self._record(result)
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with one batch, in which the neighbours are sought.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        problem, solver = self._settings(self._stream_.seed(self.random_state))
+        batch = labelled(self._read_batch(X, _ACCEPTS, solver.batching), y)
+        shared = problem.with_loss(problem.batch_loss)
+        result, progress = update_neighborhood(
+            shared, batch, solver, self._earlier(), self._stream_.state
+        )
+        self.components_ = result.solution
+        self.labels_ = sorted_classes(y, len(batch))[1]
+        self._stream_ = Stream.after(progress, solver.random_state)
+        return self._record_batch(result)

@@ -3,19 +3,45 @@
 Minimise ``tr(M M₀⁻¹) - logdet M + Σ w [d(a, b) - d(c, d)]₊²``, on unsquared distances.
 """
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.prior import PriorLearner
-from ._families.supervised import QuadrupletsFromLabels
-from ._numerics.arrays import Array, Objective, squared_norms
-from ._numerics.tuples import Tuples
+from ._classifiers import _QuadrupletsClassifierMixin
+from ._fitting.from_labels import draw_quadruplets, stream_from_labels
+from ._fitting.prior import (
+    PriorCoordinates,
+    PriorProblem,
+    fit_near_prior,
+    sample_of,
+    stream_if_large,
+    stream_root,
+    update_near_prior,
+)
+from ._fitting.solver import Solver
+from ._fitting.stream import Progress, Stream
+from ._mixins import _IterativeMixin, _SupervisedMixin
+from ._numerics.arrays import Array, squared_norms
+from ._numerics.tuples import Tuples, TupleStream
+from ._solvers import Result
+from ._typing import Deprecated, Preprocessor, Prior, Seed, Self, SolverName
 from ._util import params
-from ._util.docs import documented
-from .base_metric import _QuadrupletsClassifierMixin
+from ._util.fitting import atomic
+from ._util.matrices import prior_root
+from ._util.supervision import labelled
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
+
+#: Few quadruplets are violated at the optimum, and those only slightly, so each adds
+#: only this share of its weight to the curvature.
+_STIFFNESS = 0.02
+
+_QUADRUPLETS, _POINTS = Accepts(4, dask=True), Accepts(dask=True)
 
 
 @dataclass(frozen=True)
@@ -39,30 +65,38 @@ class LSMLLoss:
 
 
 def _stiffness(near: Array, far: Array, weights: Array) -> Array:
-    # Few quadruplets are violated at the optimum, and those only slightly.
-    return 0.02 * weights
+    return _STIFFNESS * weights
 
 
-class _BaseLSML(PriorLearner):
-    def _block_loss(self) -> Callable[..., Objective]:
-        return LSMLLoss
-
-    def _stiffness(self) -> Callable[..., Array]:
-        return _stiffness
-
-    def _prepare(self, tuples: Tuples, root: Array) -> None:
-        self.w_ = tuples.weights
-
-
-_documented = documented(
-    w_="""
-w_ : ndarray of shape (n_quadruplets,)
-    The non-zero weights of the quadruplets; with 'sgd', of a sample of them."""
-)
+def fit_lsml(
+    prior: Prior,
+    quadruplets: Tuples | TupleStream,
+    solver: Solver,
+    earlier: Array | None = None,
+) -> Result[Array]:
+    """Return the components, from the `earlier` ones if there are any."""
+    root = prior_root(prior, sample_of(quadruplets).rows, solver.rng())
+    return fit_near_prior(
+        PriorProblem(root, LSMLLoss, _stiffness), quadruplets, solver, earlier
+    )
 
 
-@_documented
-class LSML(_QuadrupletsClassifierMixin, _BaseLSML):
+def update_lsml(
+    prior: Prior,
+    batch: Tuples,
+    solver: Solver,
+    earlier: Array | None,
+    progress: Progress[PriorCoordinates],
+) -> tuple[Result[Array], Progress[PriorCoordinates]]:
+    """Return the components after one more batch of a stream, and its progress."""
+    rng = solver.rng()
+    problem = PriorProblem(
+        stream_root(prior, batch, progress, rng), LSMLLoss, _stiffness
+    )
+    return update_near_prior(problem, batch, solver, earlier, progress, rng)
+
+
+class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     """Least Squared-residual Metric Learning, from relative comparisons.
 
     The loss has the unit of the data, so the data's scale sets its weight against
@@ -70,19 +104,45 @@ class LSML(_QuadrupletsClassifierMixin, _BaseLSML):
 
     Parameters
     ----------
-    $tol
-    $max_iter
-    $prior
-    $common
-    $solver
-    $warm_start
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The metric to stay close to: the identity, the inverse covariance of the
+        distinct points, a random one, or a positive definite (n_features, n_features)
+        matrix.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
+        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
+        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+    batch_size : int, default=1024
+        The points or tuples in a batch of 'sgd' and `partial_fit`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $components_
-    $w_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    w_ : ndarray of shape (n_quadruplets,)
+        The non-zero weights of the quadruplets; with 'sgd', of a sample of them.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -93,16 +153,20 @@ class LSML(_QuadrupletsClassifierMixin, _BaseLSML):
     True
     """
 
+    _stream_: Stream[Progress[PriorCoordinates]] = Stream(Progress())
+    __metadata_request__fit = {"quadruplets": UNUSED}
+    __metadata_request__partial_fit = {"quadruplets": UNUSED}
+
     def __init__(
         self,
         tol: float = 1e-3,
         max_iter: int = 1000,
-        prior: Any = "identity",
+        prior: Prior = "identity",
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         *,
-        solver: str = "auto",
+        solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
     ) -> None:
@@ -116,49 +180,152 @@ class LSML(_QuadrupletsClassifierMixin, _BaseLSML):
         self.batch_size = batch_size
         self.warm_start = warm_start
 
+    @atomic
+    def fit(
+        self,
+        quadruplets: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        y: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the metric from quadruplets.
 
-@_documented
-class LSML_Supervised(QuadrupletsFromLabels, _BaseLSML):
+        Parameters
+        ----------
+        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
+            In each (a, b, c, d), a and b are closer than c and d. With a preprocessor,
+            (n_quadruplets, 4) indicators.
+        weights : array-like of shape (n_quadruplets,), optional
+            A weight of 0 removes a quadruplet, and a weight of 2 repeats it.
+        y : array-like, optional
+            Accepted for the sake of pipelines; it must be None or all +1.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        solver = Solver.batched(self, self.tol, self.random_state)
+        rows = self._read(
+            quadruplets, _QUADRUPLETS, solver.batching, warm=self.warm_start
+        )
+        data = stream_if_large(self._compare(rows, y, weights, "weights"), solver)
+        result = fit_lsml(self.prior, data, solver, self._earlier(self.warm_start))
+        self.components_, self.w_ = result.solution, sample_of(data).weights
+        self._stream_ = Stream(Progress(data.total))
+        return self._record(result)
+
+    @atomic
+    def partial_fit(
+        self, quadruplets: ArrayLike, weights: ArrayLike | None = None
+    ) -> Self:
+        """Update the metric with a batch of quadruplets.
+
+        Parameters
+        ----------
+        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
+            In each (a, b, c, d), a and b are closer than c and d. With a preprocessor,
+            (n_quadruplets, 4) indicators.
+        weights : array-like of shape (n_quadruplets,), optional
+            A weight of 0 removes a quadruplet, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        solver = Solver.batched(self, self.tol, self._stream_.seed(self.random_state))
+        rows = self._read_batch(quadruplets, _QUADRUPLETS, solver.batching)
+        batch, before = (
+            self._compare(rows, None, weights, "weights"),
+            self._stream_.state,
+        )
+        result, progress = update_lsml(
+            self.prior, batch, solver, self._earlier(), before
+        )
+        if before.coordinates is None:
+            self.w_ = batch.with_total(progress.seen).weights
+        self.components_ = result.solution
+        self._stream_ = Stream.after(progress, solver.random_state)
+        return self._record_batch(result)
+
+
+class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """LSML on quadruplets that are drawn from class labels.
 
     Parameters
     ----------
-    $tol
-    $max_iter
-    $prior
-    $n_constraints
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The metric to stay close to: the identity, the inverse covariance of the
+        distinct points, a random one, or a positive definite (n_features, n_features)
+        matrix.
+    n_constraints : int, default=None
+        How many similar and how many dissimilar pairs to draw. None means
+        ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
     weights : array-like of shape (n_constraints,), default=None
         A weight for each quadruplet drawn.
-    $common
-    $num_constraints
-    $solver
-    $warm_start
-    $unlabeled
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    num_constraints : int, default='deprecated'
+        An older spelling of `n_constraints`.
+    solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
+        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
+        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+    batch_size : int, default=1024
+        The points or tuples in a batch of 'sgd' and `partial_fit`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $components_
-    $w_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    w_ : ndarray of shape (n_quadruplets,)
+        The non-zero weights of the quadruplets; with 'sgd', of a sample of them.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
+
+    _rules = {"weights": params.ARRAY | params.NONE}
+    _stream_: Stream[Progress[PriorCoordinates]] = Stream(Progress())
 
     def __init__(
         self,
         tol: float = 1e-3,
         max_iter: int = 1000,
-        prior: Any = "identity",
+        prior: Prior = "identity",
         n_constraints: int | None = None,
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_constraints: int = params.DEPRECATED,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        num_constraints: int | Deprecated = "deprecated",
         *,
-        solver: str = "auto",
+        solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
-        unlabeled: Any = "auto",
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.tol = tol
         self.max_iter = max_iter
@@ -173,3 +340,68 @@ class LSML_Supervised(QuadrupletsFromLabels, _BaseLSML):
         self.batch_size = batch_size
         self.warm_start = warm_start
         self.unlabeled = unlabeled
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw quadruplets from the labels, and learn the metric from them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        solver = Solver.batched(self, self.tol, self.random_state)
+        points = self._read(X, _POINTS, solver.batching, warm=self.warm_start)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        n = params.respell(self.num_constraints, self.n_constraints)
+        # Weights belong to listed quadruplets, so those cannot be drawn on the fly.
+        drawn = stream_from_labels(data, 4, n, solver) if self.weights is None else None
+        quadruplets = drawn or stream_if_large(
+            draw_quadruplets(data, n, self.weights, self.random_state), solver
+        )
+        result = fit_lsml(
+            self.prior, quadruplets, solver, self._earlier(self.warm_start)
+        )
+        self.components_, self.w_ = result.solution, sample_of(quadruplets).weights
+        self._stream_ = Stream(Progress(quadruplets.total))
+        return self._record(result)
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with tuples drawn from one batch of labelled points.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        solver = Solver.batched(self, self.tol, self._stream_.seed(self.random_state))
+        points = self._read_batch(X, _POINTS, solver.batching)
+        data, before = (
+            labelled(points, y, unlabeled=self.unlabeled),
+            self._stream_.state,
+        )
+        n = params.respell(self.num_constraints, self.n_constraints)
+        batch = draw_quadruplets(data, n, self.weights, solver.random_state)
+        result, progress = update_lsml(
+            self.prior, batch, solver, self._earlier(), before
+        )
+        if before.coordinates is None:
+            self.w_ = batch.with_total(progress.seen).weights
+        self.components_ = result.solution
+        self._stream_ = Stream.after(progress, solver.random_state)
+        return self._record_batch(result)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._families.wrapped import comparable
 from ._numerics.arrays import Array
 from ._numerics.search import iter_nearest, others_than
 from ._numerics.threads import threaded
+from ._ranking import comparable
+from ._typing import BaseEstimator
 from ._util.labels import encode_labels
 from ._util.messages import brief, warn
 from ._util.params import COUNT
@@ -34,7 +35,7 @@ def _sums(hits: Array, n_matches: Array, ks: Sequence[int]) -> dict[str, float]:
 
 
 def retrieval_scores(
-    estimator: Any,
+    estimator: BaseEstimator | None,
     X: ArrayLike,
     y: ArrayLike,
     *,
@@ -124,7 +125,9 @@ def _score(name: str, k: int, estimator: Any, X: ArrayLike, y: ArrayLike) -> flo
     return retrieval_scores(estimator, X, y, k=k)[name]
 
 
-def make_retrieval_scorer(name: str) -> Callable[[Any, ArrayLike, ArrayLike], float]:
+def make_retrieval_scorer(
+    name: str,
+) -> Callable[[BaseEstimator, ArrayLike, ArrayLike], float]:
     """Make a scorer for GridSearchCV, in which each test point queries the others.
 
     Parameters

@@ -4,18 +4,39 @@ Minimise the leave-one-out error ``Σ_i (y_i - Σ_j p_ij y_j)²``, where
 ``p_ij ∝ exp(-|L (x_i - x_j)|²)``.
 """
 
+from __future__ import annotations
+
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ._families.neighborhood import LossMaker, NeighborhoodLearner, working_points
+from ._fitting.neighborhood import (
+    DEFAULT_TOL,
+    NeighborhoodProblem,
+    Shrinkage,
+    fit_neighborhood,
+    update_neighborhood,
+)
+from ._fitting.solver import Solver
+from ._fitting.stream import Progress, Stream
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Objective
+from ._numerics.coordinates import Coordinates
+from ._numerics.labelled import Labelled
+from ._numerics.rows import Rows
 from ._numerics.softmax import softmax_objective
-from ._numerics.starts import Frame
+from ._typing import Preprocessor, Seed, Self, SolverName
 from ._util import params
-from ._util.docs import documented
+from ._util.fitting import atomic
 from ._util.labels import check_regression_target
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
+
+#: The weight of ``alpha='auto'``: NCA's, as a standardised error is of like size.
+_AUTO_ALPHA = 0.2
+_ACCEPTS = Accepts(dask=True, wide=True)
 
 
 def _tile_loss(y_and_ones: Array, tile: Array, rows: slice) -> tuple[float, Array]:
@@ -34,12 +55,20 @@ def mlkr_loss(X: Array, y: Array) -> Objective:
     return partial(softmax_objective, X, partial(_tile_loss, y_and_ones))
 
 
-def _make_loss(frame: Frame, X: Array, y: Array) -> Objective:
-    return mlkr_loss(working_points(frame, X), y)
+def _make_loss(coordinates: Coordinates, X: Array, y: Array) -> Objective:
+    return mlkr_loss(coordinates.project(X), y)
 
 
-@documented()
-class MLKR(NeighborhoodLearner):
+def _standardised(
+    points: Rows, y: ArrayLike, scale: float | None = None
+) -> tuple[Labelled, float]:
+    """Centre the target and divide it by `scale`, by default its spread."""
+    target = check_regression_target(y, len(points))
+    scale = scale or float(target.std())
+    return Labelled(points, (target - target.mean()) / scale), scale
+
+
+class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """Metric Learning for Kernel Regression, from a real-valued target.
 
     It minimises the leave-one-out error of a Gaussian kernel smoother. The target is
@@ -47,7 +76,8 @@ class MLKR(NeighborhoodLearner):
 
     Parameters
     ----------
-    $n_components
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
     init : {'auto', 'pca', 'identity', 'random'} or array-like, default='auto'
         The starting map. 'auto' takes the columns as given or standardised, whichever
         predicts better, then PCA if `n_components` asks for fewer. Every named start
@@ -55,17 +85,40 @@ class MLKR(NeighborhoodLearner):
     tol : float, default=None
         Stop once five iterations lower the objective by less than this share of it.
         None means 0.05.
-    $max_iter
-    $common
-    $alpha
-    $solver
-    $warm_start
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    alpha : float or 'auto', default='auto'
+        The weight of a penalty that pulls the metric toward its start. 0 gives the
+        published objective; the effect of 'auto' fades as the data grows.
+    solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
+        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
+        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+    batch_size : int, default=1024
+        The points or tuples in a batch of 'sgd' and `partial_fit`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $components_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -79,21 +132,21 @@ class MLKR(NeighborhoodLearner):
         "init": params.one_of("auto", "pca", "identity", "random") | params.ARRAY,
         "tol": params.NON_NEGATIVE | params.NONE,
     }
-    _has_classes = False
-    _auto_alpha = 0.2
+    _stream_: Stream[Progress[Coordinates]] = Stream(Progress())
+    _target_scale_: float | None = None
 
     def __init__(
         self,
         n_components: int | None = None,
-        init: Any = "auto",
+        init: Literal["auto", "pca", "identity", "random"] | ArrayLike = "auto",
         tol: float | None = None,
         max_iter: int = 1000,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         *,
-        alpha: float | str = "auto",
-        solver: str = "auto",
+        alpha: float | Literal["auto"] = "auto",
+        solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
     ) -> None:
@@ -109,14 +162,60 @@ class MLKR(NeighborhoodLearner):
         self.batch_size = batch_size
         self.warm_start = warm_start
 
-    def _check_target(self, y: Any, n: int) -> Array:
-        y = check_regression_target(y, n)
-        if not hasattr(self, "_target_scale_"):
-            self._target_scale_ = float(y.std())
-        return (y - y.mean()) / self._target_scale_
+    def _settings(self, seed: Seed) -> tuple[NeighborhoodProblem, Solver]:
+        shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA)
+        problem = NeighborhoodProblem(
+            _make_loss, self.init, self.n_components, shrinkage
+        )
+        tol = DEFAULT_TOL if self.tol is None else self.tol
+        return problem, Solver.batched(self, tol, seed)
 
-    def _loss_maker(self) -> LossMaker:
-        return _make_loss
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the metric.
 
-    def _tolerance(self) -> float:
-        return 0.05 if self.tol is None else self.tol
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The real-valued target of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        problem, solver = self._settings(self.random_state)
+        points = self._read(X, _ACCEPTS, solver.batching, warm=self.warm_start)
+        data, scale = _standardised(points, y)
+        result = fit_neighborhood(problem, data, solver, self._earlier(self.warm_start))
+        self.components_, self._target_scale_ = result.solution, scale
+        self._stream_ = Stream(Progress(len(data)))
+        return self._record(result)
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with one batch, in which the neighbours are sought.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The real-valued target of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        problem, solver = self._settings(self._stream_.seed(self.random_state))
+        points = self._read_batch(X, _ACCEPTS, solver.batching)
+        batch, scale = _standardised(points, y, self._target_scale_)
+        result, progress = update_neighborhood(
+            problem, batch, solver, self._earlier(), self._stream_.state
+        )
+        self.components_, self._target_scale_ = result.solution, scale
+        self._stream_ = Stream.after(progress, solver.random_state)
+        return self._record_batch(result)

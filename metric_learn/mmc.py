@@ -6,14 +6,22 @@ diagonal variant, ``min Σ_S |v|²_w - c log Σ_D |v|_w``, is the same ratio ove
 L, rescaled so that ``Σ_S |v|²_w = c / 2``.
 """
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.iterative import IterativeLearner
-from ._families.supervised import PairsFromLabels
+from ._classifiers import _PairsClassifierMixin
+from ._fitting.from_labels import draw_pairs
+from ._fitting.scatters import PairScatters
+from ._fitting.solver import Solver
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, squared_norms
 from ._numerics.blocks import Blocks, sum_objectives
 from ._numerics.linalg import (
@@ -22,13 +30,35 @@ from ._numerics.linalg import (
     triangular,
     within_whitening,
 )
-from ._numerics.tuples import Tuples, pair_scatters
-from ._solvers import TAIL, lbfgs
+from ._numerics.tuples import Tuples
+from ._solvers import TAIL, Result, lbfgs
+from ._typing import Deprecated, Preprocessor, Prior, Seed, Self
 from ._util import params
-from ._util.docs import documented
+from ._util.calibration import check_calibration
+from ._util.fitting import atomic
 from ._util.labels import require_both_signs
-from ._util.matrices import PRIOR, prior_root
-from .base_metric import MahalanobisMixin, _PairsClassifierMixin
+from ._util.matrices import prior_root
+from ._util.supervision import labelled
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
+
+#: The similar pairs' squared distances shrink by this factor from those under `init`.
+_CONTRACTION = 100
+#: Similar pairs are taken to hold at least this share of a column's scatter, or a
+#: column in which only dissimilar pairs differ would get infinite weight.
+_LEAST_SHARE = 1e-9
+#: A warm start gets this much of a cold one, as a map never regains a lost direction.
+_REVIVAL = 1e-3
+#: The optimum has low rank, and closer than this the solver only creeps toward it.
+_LEAST_TOL = 1e-7
+
+_PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
+_RULES = {
+    "max_proj": params.COUNT,
+    "init": params.PRIOR | params.AUTO,
+    "diagonal": params.FLAG,
+    "diagonal_c": params.POSITIVE,
+}
 
 
 @dataclass(frozen=True)
@@ -62,81 +92,66 @@ def _diagonal_problem(near: Array, far: Array) -> tuple[Array, Array]:
     """Return the column scales that whiten the similar pairs, and a start."""
     near, overall = np.diag(near), np.diag(near + far)
     varies = inverse_spread(overall) > 0
-    # A column that only dissimilar pairs differ in would get infinite weight.
-    scale = np.where(varies, np.maximum(near, 1e-9 * overall), np.inf) ** -0.5
+    scale = np.where(varies, np.maximum(near, _LEAST_SHARE * overall), np.inf) ** -0.5
     return scale, np.diag(far) * scale**2
 
 
-class _BaseMMC(IterativeLearner, MahalanobisMixin):
-    _rules = {
-        "max_proj": params.COUNT,
-        "init": PRIOR | params.AUTO,
-        "diagonal": params.FLAG,
-        "diagonal_c": params.POSITIVE,
-    }
-    _runs_on_dask = True
+def _resumed(components: Array, basis: Array) -> Array:
+    """Return the parameters, of norm 1, that stand for `components`."""
+    if basis.ndim == 1:
+        start = np.linalg.norm(components, axis=0) / np.where(basis, basis, np.inf)
+    else:
+        start = triangular(components @ np.linalg.pinv(basis.T))
+    return start / (np.linalg.norm(start) or 1)
 
-    def _fit_tuples(self, tuples: Tuples) -> None:
-        require_both_signs(tuples.similar, type(self).__name__)
-        rng = params.check_rng(self.random_state)
-        root = prior_root(self.init, tuples.rows, rng, "init", definite=False)
-        near, far, _, _ = tuples.map_differences(pair_scatters).reduce()
-        budget = (
-            self.diagonal_c / 2 if self.diagonal else np.vdot(root @ near, root) / 100
+
+@dataclass(frozen=True)
+class MMCProblem:
+    """What sets the scale: `init` for a full metric, `c` for a `diagonal` one."""
+
+    init: Prior | Literal["auto"]
+    diagonal: bool
+    c: float
+
+
+def fit_mmc(
+    problem: MMCProblem, pairs: Tuples, solver: Solver, earlier: Array | None = None
+) -> Result[Array]:
+    """Return the components, from the `earlier` ones if there are any."""
+    require_both_signs(pairs.similar, solver.name)
+    root = prior_root(problem.init, pairs.rows, solver.rng(), "init", definite=False)
+    scatters = PairScatters.of(pairs)
+    near, far = scatters.similar, scatters.dissimilar
+    budget = (
+        problem.c / 2 if problem.diagonal else np.vdot(root @ near, root) / _CONTRACTION
+    )
+    if not (budget > 0 and near.any()):
+        raise ValueError(
+            "MMC bounds the distances of the similar pairs, but under init they are "
+            "all zero. Add similar pairs of distinct points, or change init."
         )
-        if not (budget > 0 and near.any()):
-            raise ValueError(
-                "MMC bounds the distances of the similar pairs, but under init they "
-                "are all zero. Add similar pairs of distinct points, or change init."
-            )
-        if self.diagonal:
-            basis, ratios = _diagonal_problem(near, far)
-        else:
-            ratios, basis = within_whitening(near, near + far)
-        # The optimum lies mostly where dissimilar pairs spread most.
+    # The optimum lies mostly where dissimilar pairs spread most, so it starts there.
+    if problem.diagonal:
+        basis, ratios = _diagonal_problem(near, far)
         start = ratios / ratios.max()
-        start = start if self.diagonal else np.diag(start)
-        if (earlier := self._earlier_components()) is not None:
-            start = 1e-3 * start + self._resume(earlier, basis)
+    else:
+        ratios, basis = within_whitening(near, near + far)
+        start = np.diag(ratios / ratios.max())
+    if earlier is not None:
+        start = _REVIVAL * start + _resumed(earlier, basis)
 
-        dissimilar = tuples.select(np.flatnonzero(~np.asarray(tuples.similar)))
-        blocks = dissimilar.map_differences(partial(_whitened, basis)).persist()
-        objective = partial(mmc_objective, blocks, np.sqrt(budget))
-        solution = self._solve(lbfgs, objective, start, tol=max(TAIL * self.tol, 1e-7))
-        L = np.diag(np.abs(solution) * basis) if self.diagonal else solution @ basis.T
-        self.components_ = square_root_of(L * np.sqrt(budget / np.vdot(L @ near, L)))
-        self.A_ = self.components_.T @ self.components_
-
-    def _resume(self, components: Array, basis: Array) -> Array:
-        if self.diagonal:
-            start = np.linalg.norm(components, axis=0) / np.where(basis, basis, np.inf)
-        else:
-            start = triangular(components @ np.linalg.pinv(basis.T))
-        return start / (np.linalg.norm(start) or 1)
+    dissimilar = pairs.select(np.flatnonzero(~np.asarray(pairs.similar)))
+    blocks = dissimilar.map_differences(partial(_whitened, basis)).persist()
+    objective = partial(mmc_objective, blocks, np.sqrt(budget))
+    result = solver.run(lbfgs, objective, start, tol=max(TAIL * solver.tol, _LEAST_TOL))
+    A = result.solution
+    L = np.diag(np.abs(A) * basis) if problem.diagonal else A @ basis.T
+    return result.with_solution(
+        square_root_of(L * np.sqrt(budget / np.vdot(L @ near, L)))
+    )
 
 
-_documented = documented(
-    max_iter="""
-max_iter : int, default=100
-    The most iterations that the solver may take.
-max_proj : int, default=10000
-    Has no effect, since the solver needs no projections.""",
-    init="""
-init : {'identity', 'covariance', 'random'} or array-like, default='identity'
-    The similar pairs' squared distances may sum to a hundredth of what they do under
-    this metric. The problem is convex, so that scale is all it decides.
-diagonal : bool, default=False
-    Learn only a weight for each feature.
-diagonal_c : float, default=1.0
-    With `diagonal`, the weight of the dissimilar pairs, which sets the scale.""",
-    A_="""
-A_ : ndarray of shape (n_features, n_features)
-    The Mahalanobis matrix.""",
-)
-
-
-@_documented
-class MMC(_PairsClassifierMixin, _BaseMMC):
+class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     """Mahalanobis Metric for Clustering, from similar and dissimilar pairs.
 
     The optimum usually has very low rank. That suits clustering, but tends to make
@@ -144,20 +159,51 @@ class MMC(_PairsClassifierMixin, _BaseMMC):
 
     Parameters
     ----------
-    $max_iter
-    $tol
-    $init
-    $common
-    $convergence_threshold
-    $warm_start
+    max_iter : int, default=100
+        The most iterations that the solver may take.
+    max_proj : int, default=10000
+        Has no effect, since the solver needs no projections.
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    init : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The similar pairs' squared distances may sum to a hundredth of what they do
+        under this metric. The problem is convex, so that scale is all it decides.
+    diagonal : bool, default=False
+        Learn only a weight for each feature.
+    diagonal_c : float, default=1.0
+        With `diagonal`, the weight of the dissimilar pairs, which sets the scale.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    convergence_threshold : float, default='deprecated'
+        An older spelling of `tol`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $components_
-    $A_
-    $threshold_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    A_ : ndarray of shape (n_features, n_features)
+        The Mahalanobis matrix.
+    threshold_ : float
+        The distance up to which a pair is predicted to be similar.
+    classes_ : ndarray of shape (2,)
+        The labels of a dissimilar and of a similar pair.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -167,18 +213,21 @@ class MMC(_PairsClassifierMixin, _BaseMMC):
     array([ 1,  1, -1, -1])
     """
 
+    _rules = _RULES
+    __metadata_request__fit = {"pairs": UNUSED}
+
     def __init__(
         self,
         max_iter: int = 100,
         max_proj: int = 10000,
         tol: float = 1e-3,
-        init: Any = "identity",
+        init: Prior | Literal["auto"] = "identity",
         diagonal: bool = False,
         diagonal_c: float = 1.0,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        convergence_threshold: float = params.DEPRECATED,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        convergence_threshold: float | Deprecated = "deprecated",
         *,
         warm_start: bool = False,
     ) -> None:
@@ -194,31 +243,107 @@ class MMC(_PairsClassifierMixin, _BaseMMC):
         self.convergence_threshold = convergence_threshold
         self.warm_start = warm_start
 
+    @atomic
+    def fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        calibration_params: dict[str, Any] | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        threshold_params: dict[str, Any] | None = None,
+    ) -> Self:
+        """Learn the metric from labelled pairs, then calibrate the threshold.
 
-@_documented
-class MMC_Supervised(PairsFromLabels, _BaseMMC):
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        threshold_params : dict, optional
+            Another spelling of `calibration_params`.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration = check_calibration(calibration_params, threshold_params)
+        problem = MMCProblem(self.init, self.diagonal, self.diagonal_c)
+        tol = params.respell(self.convergence_threshold, self.tol)
+        solver = Solver.of(self, tol, self.random_state)
+        rows = self._read(pairs, _PAIRS, warm=self.warm_start)
+        data = self._label(rows, y, sample_weight)
+        result = fit_mmc(problem, data, solver, self._earlier(self.warm_start))
+        self.components_ = result.solution
+        self.A_ = self.get_mahalanobis_matrix()
+        self._record(result)
+        return self._calibrate(data, calibration)
+
+
+class MMC_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """MMC on pairs that are drawn from class labels.
 
     Parameters
     ----------
-    $max_iter
+    max_iter : int, default=100
+        The most iterations that the solver may take.
+    max_proj : int, default=10000
+        Has no effect, since the solver needs no projections.
     tol : float, default=1e-6
         The relative accuracy to which the objective is maximised.
-    $n_constraints
-    $init
-    $common
-    $num_constraints
-    $convergence_threshold
-    $warm_start
-    $unlabeled
+    n_constraints : int, default=None
+        How many similar and how many dissimilar pairs to draw. None means
+        ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
+    init : {'identity', 'covariance', 'random'} or array-like, default='identity'
+        The similar pairs' squared distances may sum to a hundredth of what they do
+        under this metric. The problem is convex, so that scale is all it decides.
+    diagonal : bool, default=False
+        Learn only a weight for each feature.
+    diagonal_c : float, default=1.0
+        With `diagonal`, the weight of the dissimilar pairs, which sets the scale.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    num_constraints : int, default='deprecated'
+        An older spelling of `n_constraints`.
+    convergence_threshold : float, default='deprecated'
+        An older spelling of `tol`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $components_
-    $A_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    A_ : ndarray of shape (n_features, n_features)
+        The Mahalanobis matrix.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
+
+    _rules = _RULES
 
     def __init__(
         self,
@@ -226,17 +351,17 @@ class MMC_Supervised(PairsFromLabels, _BaseMMC):
         max_proj: int = 10000,
         tol: float = 1e-6,
         n_constraints: int | None = None,
-        init: Any = "identity",
+        init: Prior | Literal["auto"] = "identity",
         diagonal: bool = False,
         diagonal_c: float = 1.0,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_constraints: int = params.DEPRECATED,
-        convergence_threshold: float = params.DEPRECATED,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        num_constraints: int | Deprecated = "deprecated",
+        convergence_threshold: float | Deprecated = "deprecated",
         *,
         warm_start: bool = False,
-        unlabeled: Any = "auto",
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.max_iter = max_iter
         self.max_proj = max_proj
@@ -252,3 +377,31 @@ class MMC_Supervised(PairsFromLabels, _BaseMMC):
         self.convergence_threshold = convergence_threshold
         self.warm_start = warm_start
         self.unlabeled = unlabeled
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw pairs from the labels, and learn the metric from them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        problem = MMCProblem(self.init, self.diagonal, self.diagonal_c)
+        tol = params.respell(self.convergence_threshold, self.tol)
+        solver = Solver.of(self, tol, self.random_state)
+        points = self._read(X, _POINTS, warm=self.warm_start)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        n = params.respell(self.num_constraints, self.n_constraints)
+        pairs = draw_pairs(data, n, self.random_state)
+        result = fit_mmc(problem, pairs, solver, self._earlier(self.warm_start))
+        self.components_ = result.solution
+        self.A_ = self.get_mahalanobis_matrix()
+        return self._record(result)

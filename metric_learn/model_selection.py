@@ -1,6 +1,6 @@
 """Cross-validation of tuples that does not leak points between the folds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import BaseCrossValidator
 
 from ._numerics.arrays import Array
+from ._typing import Seed
 from ._util import params
 from ._util.inputs import distinct_points, refuse_dask
 from ._util.labels import check_vector, factorize
@@ -41,6 +42,24 @@ def _deal(units: Array, labels: Array, n_splits: int, rng: Generator) -> Array:
     kind = np.bincount(piece[units[:, 0]], labels * whole[units[:, 0]], n_pieces)
     order = np.lexsort((rng.random(n_pieces), kind, -np.bincount(piece)))
     return (np.argsort(order) % n_splits)[piece]
+
+
+def _groups_at(point_groups: Any, tuples: Array) -> Array:
+    """Return the group at each place of each tuple."""
+    if np.shape(point_groups) == tuples.shape[:2]:
+        return np.asarray(point_groups)
+    if tuples.ndim == 2 and isinstance(point_groups, Mapping):
+        try:
+            return np.vectorize(point_groups.__getitem__, [object])(tuples)
+        except KeyError as error:
+            raise ValueError(f"point_groups has no entry for {error}.") from None
+    if tuples.ndim == 2 and np.ndim(point_groups) == 1:
+        groups = np.asarray(point_groups)
+        return groups[check_positions(tuples, len(groups), "X")]
+    raise ValueError(
+        f"point_groups must have shape {tuples.shape[:2]}, or for index tuples "
+        f"(n_points,), got {np.shape(point_groups)}."
+    )
 
 
 class DisjointTupleKFold(BaseCrossValidator):
@@ -76,9 +95,9 @@ class DisjointTupleKFold(BaseCrossValidator):
         self,
         n_splits: int = 5,
         *,
-        point_groups: Any = None,
+        point_groups: ArrayLike | Mapping[Any, Hashable] | None = None,
         shuffle: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         params.integer(2).check("n_splits", n_splits)
         params.FLAG.check("shuffle", shuffle)
@@ -89,23 +108,6 @@ class DisjointTupleKFold(BaseCrossValidator):
         self.point_groups = point_groups
         self.shuffle = shuffle
         self.random_state = random_state
-
-    def _groups(self, tuples: Array) -> Array:
-        """Return the group at each place of each tuple."""
-        if np.shape(self.point_groups) == tuples.shape[:2]:
-            return np.asarray(self.point_groups)
-        if tuples.ndim == 2 and isinstance(self.point_groups, Mapping):
-            try:
-                return np.vectorize(self.point_groups.__getitem__, [object])(tuples)
-            except KeyError as error:
-                raise ValueError(f"point_groups has no entry for {error}.") from None
-        if tuples.ndim == 2 and np.ndim(self.point_groups) == 1:
-            groups = np.asarray(self.point_groups)
-            return groups[check_positions(tuples, len(groups), "X")]
-        raise ValueError(
-            f"point_groups must have shape {tuples.shape[:2]}, or for index tuples "
-            f"(n_points,), got {np.shape(self.point_groups)}."
-        )
 
     def _units(self, X: ArrayLike) -> Array:
         """Return what must stay on one side, numbered, at each place of each tuple."""
@@ -123,7 +125,8 @@ class DisjointTupleKFold(BaseCrossValidator):
         _, points = distinct_points(tuples)
         if self.point_groups is None:
             return points
-        groups = factorize(self._groups(tuples).ravel())[1] + points.max() + 1
+        groups = _groups_at(self.point_groups, tuples)
+        groups = factorize(groups.ravel())[1] + points.max() + 1
         return _components(points, groups, groups.max() + 1)[points]
 
     def split(
@@ -167,7 +170,9 @@ class DisjointTupleKFold(BaseCrossValidator):
                     )
         yield from splits
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self, X: object = None, y: object = None, groups: object = None
+    ) -> int:
         """Return the number of splits.
 
         Parameters

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
-from ._families.refinement import RefiningLearner, Split
-from ._families.voting import NeighborsMixin
+from ._fitting.holdout import Holdout
+from ._fitting.solver import Solver
+from ._mixins import _IterativeMixin
 from ._numerics.arrays import (
     TILE_SIZE,
     Array,
@@ -27,26 +28,34 @@ from ._numerics.arrays import (
 )
 from ._numerics.classes import distance_factors
 from ._numerics.geometry import Distance, Geometry
-from ._numerics.margins import Impostors, hinges, target_differences, target_neighbors
+from ._numerics.margins import (
+    Impostors,
+    MarginLoss,
+    target_differences,
+    target_neighbors,
+)
 from ._numerics.moments import centre
 from ._numerics.rows import Rows
 from ._numerics.search import majority, nearest
 from ._numerics.threads import parallel_map
+from ._ranking import find_neighbors
 from ._solvers import Report, Result
 from ._solvers.early_stopping import early_stopping, follow
 from ._solvers.lbfgs import iterates
+from ._typing import ClassifierMixin, Preprocessor, Seed, Self
 from ._util import params
-from ._util.docs import documented
 from ._util.fitting import atomic
 from ._util.labels import check_class_codes, classifier_target
+from ._util.training import Accepts, read_training
+from .base_metric import BaseMetricLearner
 from .lmnn import LMNN
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 #: Smaller classes share one metric, which keeps thousands of them affordable.
 _MIN_CLASS_SIZE = 20
-_PATIENCE = 10
+#: It overfits within a few steps, so the error is checked often, and not for long.
+_CHECK_EVERY, _PATIENCE = 2, 10
+#: Where nothing is held out, the steps end once they gain this share of the loss.
+_TOL = 1e-4
 
 
 class MultiMetricLoss:
@@ -60,50 +69,50 @@ class MultiMetricLoss:
         self._exists, self._pulls = target_differences(X, targets)
 
     def _push(
-        self, L: Array, members: Array, reach: Array
+        self, L: Array, members: Array, margins: MarginLoss
     ) -> tuple[float, Array, Array]:
-        """Return the hinge loss due to the impostors that one matrix measures."""
-        X, farthest = self.X, reach.max(axis=0)
+        """Return the hinges due to the impostors that one matrix measures.
+
+        Also returns the active ones of each target, and the scatter of their pairs.
+        """
+        X, farthest = self.X, margins.reach.max(axis=0)
         left, right = distance_factors(X @ L.T)
         right = right[:, members]
-        loss, counts, push = 0.0, np.empty_like(reach), np.zeros((X.shape[1],) * 2)
+        hinge, counts = 0.0, np.empty_like(margins.reach)
+        push = np.zeros((X.shape[1],) * 2)
         for rows in slices(len(X), 4 * TILE_SIZE // max(len(members), 1)):
             tile = left[rows] @ right
-            anchors, columns = np.divmod(
-                np.flatnonzero(tile < farthest[rows, None]), len(members)
-            )
+            close = np.flatnonzero(tile < farthest[rows, None])
+            anchors, columns = np.divmod(close, len(members))
             strangers = self.labels[rows][anchors] != self.labels[members[columns]]
-            anchors, columns = anchors[strangers], columns[strangers]
-            value, counts[:, rows], weights = hinges(
-                reach[:, rows], anchors, tile[anchors, columns]
+            pairs = Impostors(rows, anchors[strangers], columns[strangers])
+            value, counts[:, rows], active = margins.hinges(
+                pairs, tile.take(close[strangers])
             )
-            pairs = Impostors(rows, anchors, columns).matrix(weights, len(members))
-            crossed = X[rows].T @ (pairs @ X[members])
-            push += scatter(X[rows], pairs.sum(axis=1)) + scatter(
-                X[members], pairs.sum(axis=0)
-            )
+            W = pairs.matrix(active, len(members))
+            crossed = X[rows].T @ (W @ X[members])
+            push += scatter(X[rows], W.sum(axis=1)) + scatter(X[members], W.sum(axis=0))
             push -= crossed + crossed.T
-            loss += value
-        return loss, counts, push
+            hinge += value
+        return hinge, counts, push
 
     def __call__(self, maps: Array) -> tuple[float, Array]:
         """Return the loss, and its gradient by each class's map."""
-        mu, pulled = self.mu, np.zeros(self._exists.shape, self.X.dtype)
+        pulled = np.zeros(self._exists.shape, self.X.dtype)
         working = list(zip(maps.astype(self.X.dtype), self._members, strict=True))
         for L, members in working:
             pulled[:, members] = np.sum((self._pulls[:, members] @ L.T) ** 2, axis=2)
-        reach = np.where(self._exists, pulled + 1, -1)
-        loss, counts, gradient = 0.0, np.zeros_like(reach), np.zeros_like(maps)
-        pushes = parallel_map(lambda item: self._push(*item, reach), working)
+        margins = MarginLoss(pulled, self._exists, self.mu)
+        hinge, counts, gradient = 0.0, np.zeros_like(pulled), np.zeros_like(maps)
+        pushes = parallel_map(lambda item: self._push(*item, margins), working)
         for m, (value, active, push) in enumerate(pushes):
-            loss, counts = loss + value, counts + active
-            gradient[m] -= 2 * (1 - mu) * maps[m] @ push
+            hinge, counts = hinge + value, counts + active
+            gradient[m] += 2 * margins.push * maps[m] @ push
+        loss, weights = margins.total(hinge, counts)
         for m, members in enumerate(self._members):
             V = self._pulls[:, members].reshape(-1, self.X.shape[1])
-            gradient[m] += (
-                2 * maps[m] @ scatter(V, mu + (1 - mu) * counts[:, members].ravel())
-            )
-        return mu * pulled.sum(dtype=float) + (1 - mu) * loss, gradient
+            gradient[m] += 2 * maps[m] @ scatter(V, weights[:, members].ravel())
+        return loss, gradient
 
 
 @dataclass(eq=False)
@@ -114,6 +123,10 @@ class _OwnedDistance(Distance):
 
     def __post_init__(self) -> None:
         self.n_features = self.maps.shape[2]
+
+    @property
+    def linear_part(self) -> Array:
+        return self.maps
 
     def encode_queries(self, X: Matrix) -> Array:
         return as_dense(X)
@@ -148,8 +161,49 @@ class _PredictedDistance(_OwnedDistance):
         return np.column_stack([as_dense(X), self.training[found[:, 0], -1]])
 
 
-@documented()
-class MultiMetricLMNN(NeighborsMixin, RefiningLearner):
+def _refine(
+    Z: Array,
+    owners: Array,
+    holdout: Holdout,
+    k: int,
+    mu: float,
+    *,
+    max_iter: int,
+    report: Report,
+) -> Result[Array]:
+    """Return a map of Z for each owner, all starting from the identity.
+
+    The number of steps is chosen on the held-out points, before training on all.
+    """
+    start = np.tile(np.eye(Z.shape[1]), (owners.max() + 1, 1, 1))
+
+    def steps(rows: Array | slice) -> Iterator[tuple[Array, float]]:
+        labels = holdout.labels[rows]
+        targets = target_neighbors(Z[rows], labels, k)
+        loss = MultiMetricLoss(
+            single_if_safe(Z[rows]), labels, owners[rows], targets, mu
+        )
+        return iterates(loss, start, _TOL)
+
+    def error(maps: Array) -> float:
+        gallery = np.column_stack([Z[holdout.train], owners[holdout.train]])
+        return holdout.error(_OwnedDistance(maps), Z[holdout.held], gallery)
+
+    n_steps, converged = max_iter, False
+    if len(holdout.held):
+        options = {"max_iter": max_iter, "patience": _PATIENCE, "every": _CHECK_EVERY}
+        trial = early_stopping(steps(holdout.train), error, report=report, **options)
+        n_steps, converged = trial.solution[0], trial.converged
+    return follow(steps(slice(None)), n_steps, converged, report)
+
+
+def _metric_index(codes: Array) -> Array:
+    """Return the map of each class; the small ones share the last."""
+    large = np.bincount(codes) >= _MIN_CLASS_SIZE
+    return np.where(large, np.cumsum(large) - 1, large.sum())
+
+
+class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
     """A nearest-neighbour classifier with a Mahalanobis metric for each class.
 
     The distance to a training point is measured with the metric of its class, so there
@@ -160,11 +214,22 @@ class MultiMetricLMNN(NeighborsMixin, RefiningLearner):
     ----------
     n_neighbors : int, default=3
         The target neighbours of each point, and the neighbours that vote.
-    $refinement
+    regularization : float, default=0.5
+        The weight of the pull against the push, between 0 and 1.
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
+    max_iter : int, default=1000
+        The most steps to take from the global LMNN metric.
     validation_fraction : float or None, default=0.2
         The share of points on which the number of steps is chosen, before training on
         all. None trains to convergence.
-    $common
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
 
     Attributes
     ----------
@@ -174,8 +239,16 @@ class MultiMetricLMNN(NeighborsMixin, RefiningLearner):
         The map of each class. Classes of under 20 points share the last.
     classes_ : ndarray of shape (n_classes,)
         The class labels.
-    $iterations_
-    $features_
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -195,8 +268,8 @@ class MultiMetricLMNN(NeighborsMixin, RefiningLearner):
         max_iter: int = 1000,
         validation_fraction: float | None = 0.2,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.regularization = regularization
@@ -210,74 +283,89 @@ class MultiMetricLMNN(NeighborsMixin, RefiningLearner):
     def _geometry(self) -> Geometry:
         return _PredictedDistance(self.components_, self._gallery_)
 
-    def _queries(self, X: ArrayLike) -> tuple[Geometry, Rows]:
-        return _OwnedDistance(self.components_), self._local_points(X, "X")
-
-    def _search(
-        self, Z: Array, owners: Array, split: Split, *, max_iter: int, report: Report
-    ) -> Result:
-        """Choose the number of steps on the held-out points, then train on all."""
-
-        def steps(rows: Array | slice) -> Iterator[tuple[Array, float]]:
-            labels = split.labels[rows]
-            targets = target_neighbors(Z[rows], labels, self.n_neighbors)
-            loss = MultiMetricLoss(
-                single_if_safe(Z[rows]),
-                labels,
-                owners[rows],
-                targets,
-                self.regularization,
-            )
-            return iterates(
-                loss, np.tile(np.eye(Z.shape[1]), (owners.max() + 1, 1, 1)), tol=1e-4
-            )
-
-        def error(maps: Array) -> float:
-            gallery = np.column_stack([Z[split.train], owners[split.train]])
-            return split.error(_OwnedDistance(maps), Z[split.held], gallery)
-
-        n_steps, converged = max_iter, False
-        if len(split.held):
-            options = {"max_iter": max_iter, "patience": _PATIENCE, "every": 2}
-            trial = early_stopping(steps(split.train), error, report=report, **options)
-            n_steps, converged = trial.solution[0], trial.converged
-        return follow(steps(slice(None)), n_steps, converged, report)
-
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the metrics, and keep the points.
 
         Parameters
         ----------
-        $X
-        $y
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        data = self._fit_input(X).read()
-        self.classes_, codes = classifier_target(y, len(data))
-        L = LMNN(**self._lmnn_params()).fit(data, check_class_codes(codes)).components_
-        large = np.bincount(codes) >= _MIN_CLASS_SIZE
-        self.metric_index_ = np.where(large, np.cumsum(large) - 1, large.sum())
-        owners = self.metric_index_[codes]
-        order, split = self._split(data, codes, params.check_rng(self.random_state))
-        # The global embedding is well scaled, and every class starts at its identity.
-        Z = centre(data[order])[1] @ L.T
-        self.components_ = self._solve(self._search, Z, owners[order], split) @ L
-        self._gallery_, self._gallery_codes_ = np.column_stack([data, owners]), codes
-        return self
+        points = read_training(self, X, Accepts()).read()
+        self.classes_, codes = classifier_target(y, len(points))
+        lmnn = LMNN(
+            n_neighbors=self.n_neighbors,
+            regularization=self.regularization,
+            n_components=self.n_components,
+            random_state=self.random_state,
+        )
+        L = lmnn.fit(points, check_class_codes(codes)).components_
+        self.metric_index_ = _metric_index(codes)
+        owners, rng = self.metric_index_[codes], params.check_rng(self.random_state)
+        holdout = Holdout.of(points, codes, self.validation_fraction, rng)
+        # The global embedding is well scaled, so the classes' maps act on that.
+        Z = centre(points[holdout.order])[1] @ L.T
+        result = Solver.of(self).run(
+            _refine,
+            Z,
+            owners[holdout.order],
+            holdout,
+            self.n_neighbors,
+            self.regularization,
+        )
+        self.components_: Array = result.solution @ L
+        self._gallery_: Array = np.column_stack([points, owners])
+        self._gallery_codes_ = codes
+        return self._record(result)
+
+    def kneighbors(
+        self, X: ArrayLike, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
+        """Find the training points nearest to each point.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        n_neighbors : int, optional
+            How many to find; by default as many as vote.
+        return_distance : bool, default=True
+            Return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_neighbors)
+            Nearest first; for a similarity, minus the score. Only if asked for.
+        indices : ndarray of shape (n_samples, n_neighbors)
+            Positions in the training data.
+        """
+        check_is_fitted(self)
+        geometry, queries = _OwnedDistance(self.components_), self._local_points(X, "X")
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return find_neighbors(
+            geometry, queries, Rows(self._gallery_), k, return_distance
+        )
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict the commonest class among the neighbours; the nearest, if tied.
 
         Parameters
         ----------
-        $X
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The classes.
         """
-        voters = self._voters(X)
-        return self.classes_[majority(voters)]
+        found = self.kneighbors(X, return_distance=False)
+        return self.classes_[majority(self._gallery_codes_[found])]

@@ -5,18 +5,38 @@ Minimise the expected number of points whose pick is of another class,
 ``n - Σ_i Σ_{j in class(i)} p_ij``.
 """
 
+from __future__ import annotations
+
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ._families.neighborhood import LossMaker, NeighborhoodLearner, working_points
+from ._fitting.neighborhood import (
+    DEFAULT_TOL,
+    NeighborhoodProblem,
+    Shrinkage,
+    fit_neighborhood,
+    update_neighborhood,
+)
+from ._fitting.solver import Solver
+from ._fitting.stream import Progress, Stream
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Objective
 from ._numerics.classes import class_span
+from ._numerics.coordinates import Coordinates
 from ._numerics.softmax import softmax_objective
-from ._numerics.starts import Frame
+from ._typing import Init, Preprocessor, Seed, Self, SolverName
 from ._util import params
-from ._util.docs import documented
+from ._util.fitting import atomic
+from ._util.supervision import labelled
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
+
+#: The weight of ``alpha='auto'``: enough to keep small, wide data from overfitting.
+_AUTO_ALPHA = 0.2
+_ACCEPTS = Accepts(dask=True, wide=True)
 
 
 def _tile_loss(labels: Array, tile: Array, rows: slice) -> tuple[float, Array]:
@@ -40,12 +60,11 @@ def nca_loss(X: Array, labels: Array) -> Objective:
     return partial(softmax_objective, X, partial(_tile_loss, labels))
 
 
-def _make_loss(frame: Frame, X: Array, labels: Array) -> Objective:
-    return nca_loss(working_points(frame, X), labels)
+def _make_loss(coordinates: Coordinates, X: Array, labels: Array) -> Objective:
+    return nca_loss(coordinates.project(X), labels)
 
 
-@documented()
-class NCA(NeighborhoodLearner):
+class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """Neighbourhood Components Analysis, from class labels.
 
     It minimises a smooth leave-one-out error of the nearest-neighbour rule.
@@ -53,23 +72,49 @@ class NCA(NeighborhoodLearner):
 
     Parameters
     ----------
-    $init
-    $n_components
+    init : {'auto', 'pca', 'lda', 'identity', 'random'} or array-like, default='auto'
+        The starting map. 'auto' tries a few and keeps the one whose neighbours predict
+        best: see :ref:`starts`. Every named start is scaled to the data; an array of
+        shape (n_components, n_features) is used as it is.
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
     max_iter : int, default=100
         The most iterations that the solver may take.
     tol : float, default=None
         Stop once five iterations lower the objective by less than this share of it.
         None means 0.05.
-    $common
-    $alpha
-    $solver
-    $warm_start
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    alpha : float or 'auto', default='auto'
+        The weight of a penalty that pulls the metric toward its start. 0 gives the
+        published objective; the effect of 'auto' fades as the data grows.
+    solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
+        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
+        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+    batch_size : int, default=1024
+        The points or tuples in a batch of 'sgd' and `partial_fit`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $components_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -80,20 +125,20 @@ class NCA(NeighborhoodLearner):
     """
 
     _rules = {"tol": params.NON_NEGATIVE | params.NONE}
-    _auto_alpha = 0.2
+    _stream_: Stream[Progress[Coordinates]] = Stream(Progress())
 
     def __init__(
         self,
-        init: Any = "auto",
+        init: Init = "auto",
         n_components: int | None = None,
         max_iter: int = 100,
         tol: float | None = None,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         *,
-        alpha: float | str = "auto",
-        solver: str = "auto",
+        alpha: float | Literal["auto"] = "auto",
+        solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
     ) -> None:
@@ -109,8 +154,60 @@ class NCA(NeighborhoodLearner):
         self.batch_size = batch_size
         self.warm_start = warm_start
 
-    def _loss_maker(self) -> LossMaker:
-        return _make_loss
+    def _settings(self, seed: Seed) -> tuple[NeighborhoodProblem, Solver]:
+        shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA)
+        problem = NeighborhoodProblem(
+            _make_loss, self.init, self.n_components, shrinkage
+        )
+        tol = DEFAULT_TOL if self.tol is None else self.tol
+        return problem, Solver.batched(self, tol, seed)
 
-    def _tolerance(self) -> float:
-        return 0.05 if self.tol is None else self.tol
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        problem, solver = self._settings(self.random_state)
+        data = labelled(
+            self._read(X, _ACCEPTS, solver.batching, warm=self.warm_start), y
+        )
+        result = fit_neighborhood(problem, data, solver, self._earlier(self.warm_start))
+        self.components_ = result.solution
+        self._stream_ = Stream(Progress(len(data)))
+        return self._record(result)
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with one batch, in which the neighbours are sought.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        problem, solver = self._settings(self._stream_.seed(self.random_state))
+        batch = labelled(self._read_batch(X, _ACCEPTS, solver.batching), y)
+        result, progress = update_neighborhood(
+            problem, batch, solver, self._earlier(), self._stream_.state
+        )
+        self.components_ = result.solution
+        self._stream_ = Stream.after(progress, solver.random_state)
+        return self._record_batch(result)

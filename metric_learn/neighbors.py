@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
+import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
 
-from ._families.voting import NeighborsMixin
-from ._families.wrapped import comparable
 from ._numerics.arrays import Array
-from ._numerics.geometry import Geometry
 from ._numerics.rows import Rows
 from ._numerics.search import majority, vote
+from ._ranking import comparable, find_neighbors
+from ._typing import BaseEstimator, ClassifierMixin, Self
 from ._util import params
-from ._util.docs import documented
-from ._util.fitting import atomic
+from ._util.features import copy_features
+from ._util.fitting import all_or_nothing
 from ._util.labels import classifier_target
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 __all__ = ["MetricKNeighborsClassifier"]
 
 
-@documented()
-class MetricKNeighborsClassifier(NeighborsMixin, BaseEstimator):
+class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """Classify by the training points that a learner scores highest.
 
     Unlike a Pipeline that ends in `KNeighborsClassifier`, this also serves a
@@ -47,7 +42,10 @@ class MetricKNeighborsClassifier(NeighborsMixin, BaseEstimator):
         The fitted clone.
     classes_ : ndarray of shape (n_classes,)
         The class labels.
-    $features_
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -61,7 +59,7 @@ class MetricKNeighborsClassifier(NeighborsMixin, BaseEstimator):
 
     _rules = {"estimator": params.has_methods("fit")}
 
-    def __init__(self, estimator: Any, n_neighbors: int = 3) -> None:
+    def __init__(self, estimator: BaseEstimator, n_neighbors: int = 3) -> None:
         self.estimator = estimator
         self.n_neighbors = n_neighbors
 
@@ -70,56 +68,86 @@ class MetricKNeighborsClassifier(NeighborsMixin, BaseEstimator):
         tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         return tags
 
-    def _queries(self, X: ArrayLike) -> tuple[Geometry, Rows]:
-        return comparable(self.estimator_, X, "X")
-
-    @atomic
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the learner, and keep the points.
 
         Parameters
         ----------
-        $X
-        $y
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         self.estimator_ = clone(self.estimator).fit(X, y)
-        _, points = self._queries(X)
+        _, points = comparable(self.estimator_, X, "X")
         params.check_n_neighbors(self.n_neighbors, len(points))
         self.classes_, self._gallery_codes_ = classifier_target(y, len(points))
         self._gallery_ = points.read().copy()
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(self.estimator_, name):
-                setattr(self, name, getattr(self.estimator_, name))
+        copy_features(self.estimator_, self)
         return self
+
+    def kneighbors(
+        self, X: ArrayLike, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
+        """Find the training points nearest to each point.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        n_neighbors : int, optional
+            How many to find; by default as many as vote.
+        return_distance : bool, default=True
+            Return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_neighbors)
+            Nearest first; for a similarity, minus the score. Only if asked for.
+        indices : ndarray of shape (n_samples, n_neighbors)
+            Positions in the training data.
+        """
+        check_is_fitted(self)
+        geometry, queries = comparable(self.estimator_, X, "X")
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return find_neighbors(
+            geometry, queries, Rows(self._gallery_), k, return_distance
+        )
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the share of each class among the neighbours.
 
         Parameters
         ----------
-        $X
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
             The shares, in the order of `classes_`.
         """
-        return vote(self._voters(X), len(self.classes_))
+        found = self.kneighbors(X, return_distance=False)
+        return vote(self._gallery_codes_[found], len(self.classes_))
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict the commonest class among the neighbours; the first, if tied.
 
         Parameters
         ----------
-        $X
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The classes.
         """
-        voters = self._voters(X)
-        voters.sort(axis=1)
-        return self.classes_[majority(voters)]
+        found = self.kneighbors(X, return_distance=False)
+        return self.classes_[majority(np.sort(self._gallery_codes_[found], axis=1))]

@@ -5,22 +5,37 @@ The similarity is ``pᵀWq``, from W = I. For each triplet in turn,
 ``W += min(C, loss / |V|²_F) V``.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.iterative import IterativeLearner
-from ._families.supervised import TripletsFromLabels
+from ._classifiers import _TripletsClassifierMixin
+from ._fitting.from_labels import draw_triplets
+from ._fitting.solver import Solver
+from ._fitting.stream import Stream
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Matrix, as_dense, row_dots, slices, squared_norms
 from ._numerics.tuples import Tuples
 from ._solvers import Report, Result, progress_bar
+from ._typing import Preprocessor, Seed, Self
 from ._util import params
-from ._util.docs import documented
-from .base_metric import BilinearMixin, _TripletsClassifierMixin
+from ._util.fitting import atomic
+from ._util.supervision import labelled
+from ._util.training import Accepts, read_training
+from .base_metric import BilinearMixin
 
+#: Triplets that update W at once. Their Gram matrix costs the square of this.
 _BLOCK = 128
+
+_TRIPLETS, _POINTS = Accepts(3, sparse=True), Accepts(sparse=True)
+_RULES = {"C": params.POSITIVE, "shuffle": params.FLAG}
 
 
 def _update_block(W: Array, P: Matrix, D: Matrix, limits: Array) -> Array:
@@ -70,7 +85,7 @@ def _passes(
     max_iter: int,
     tol: float,
     report: Report,
-) -> Result:
+) -> Result[Array]:
     history: list[float] = []
     for _ in range(max_iter):
         ordered = (
@@ -83,62 +98,71 @@ def _passes(
     return Result(W, history, converged=False)
 
 
-class _BaseOASIS(IterativeLearner, BilinearMixin):
-    _rules = {"C": params.POSITIVE, "shuffle": params.FLAG}
-    _accepts_sparse = True
-
-    def _start(self) -> Array:
-        earlier = getattr(self, "bilinear_matrix_", None)
-        return np.eye(self.n_features_in_) if earlier is None else earlier.copy()
-
-    def _fit_tuples(self, triplets: Tuples) -> None:
-        if not triplets.rows.map(_count_usable).reduce():
-            raise ValueError("In every triplet, a is zero or b and c are identical.")
-        rng = params.check_rng(self.random_state) if self.shuffle else None
-        args = self._start(), triplets, self.C, rng
-        self.bilinear_matrix_ = self._solve(_passes, *args, tol=self.tol)
-
-    def _partial_fit_tuples(self, triplets: Tuples) -> None:
-        self.bilinear_matrix_ = self._start()
-        with progress_bar(type(self).__name__, self.verbose) as report:
-            loss = oasis_pass(self.bilinear_matrix_, triplets, self.C)
-            report(loss)
-        self._record_update(1, loss)
+def _start(triplets: Tuples, earlier: Array | None) -> Array:
+    return np.eye(triplets.n_features) if earlier is None else earlier.copy()
 
 
-_documented = documented(
-    steps="""
-C : float, default=0.1
-    The largest step that one triplet may cause.
-max_iter : int, default=100
-    The most passes over the triplets in `fit`. `partial_fit` makes one, in order.
-tol : float, default=0.05
-    Stop once a pass lowers the mean loss by less than this share of the first's.
-shuffle : bool, default=True
-    Take the triplets in a new random order in each pass of `fit`.""",
-    fitted="""
-bilinear_matrix_ : ndarray of shape (n_features, n_features)
-    The matrix W.
-$iterations_
-$features_""",
-)
+def fit_oasis(
+    triplets: Tuples, C: float, shuffle: bool, solver: Solver, earlier: Array | None
+) -> Result[Array]:
+    """Return W, from the `earlier` one if there is any."""
+    if not triplets.rows.map(_count_usable).reduce():
+        raise ValueError("In every triplet, a is zero or b and c are identical.")
+    rng = solver.rng() if shuffle else None
+    return solver.run(
+        _passes, _start(triplets, earlier), triplets, C, rng, tol=solver.tol
+    )
 
 
-@_documented
-class OASIS(_TripletsClassifierMixin, _BaseOASIS):
+def update_oasis(
+    batch: Tuples, C: float, solver: Solver, earlier: Array | None
+) -> Result[Array]:
+    """Return W after one pass over a batch, in order."""
+    W = _start(batch, earlier)
+    with progress_bar(solver.name, solver.verbose) as report:
+        report(loss := oasis_pass(W, batch, C))
+    return Result(W, [loss], converged=False)
+
+
+class OASIS(_TripletsClassifierMixin, _IterativeMixin, BilinearMixin):
     """A bilinear similarity, learned online from triplets, dense or sparse.
 
     The margin of 1 suits rows of about unit length. See :ref:`oasis`.
 
     Parameters
     ----------
-    $steps
-    $common
-    $warm_start
+    C : float, default=0.1
+        The largest step that one triplet may cause.
+    max_iter : int, default=100
+        The most passes over the triplets in `fit`. `partial_fit` makes one, in order.
+    tol : float, default=0.05
+        Stop once a pass lowers the mean loss by less than this share of the first's.
+    shuffle : bool, default=True
+        Take the triplets in a new random order in each pass of `fit`.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $fitted
+    bilinear_matrix_ : ndarray of shape (n_features, n_features)
+        The matrix W.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -148,6 +172,10 @@ class OASIS(_TripletsClassifierMixin, _BaseOASIS):
            [0. , 1. ]])
     """
 
+    _rules = _RULES
+    __metadata_request__fit = {"triplets": UNUSED}
+    __metadata_request__partial_fit = {"triplets": UNUSED}
+
     def __init__(
         self,
         *,
@@ -156,8 +184,8 @@ class OASIS(_TripletsClassifierMixin, _BaseOASIS):
         tol: float = 0.05,
         shuffle: bool = True,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         warm_start: bool = False,
     ) -> None:
         self.C = C
@@ -169,23 +197,127 @@ class OASIS(_TripletsClassifierMixin, _BaseOASIS):
         self.random_state = random_state
         self.warm_start = warm_start
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-@_documented
-class OASIS_Supervised(TripletsFromLabels, _BaseOASIS):
+    @atomic
+    def fit(
+        self,
+        triplets: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the metric from triplets.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            In each (a, b, c), a is closer to b than to c. With a preprocessor,
+            (n_triplets, 3) indicators.
+        y : array-like, optional
+            Accepted for the sake of pipelines; it must be None or all +1.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        earlier = (
+            self.bilinear_matrix_ if self.warm_start and self._has_model() else None
+        )
+        rows = read_training(self, triplets, _TRIPLETS, resume=self.warm_start)
+        data = self._compare(rows, y, sample_weight)
+        solver = Solver.of(self, self.tol, self.random_state)
+        result = fit_oasis(data, self.C, self.shuffle, solver, earlier)
+        self.bilinear_matrix_ = result.solution
+        return self._record(result)
+
+    @atomic
+    def partial_fit(
+        self,
+        triplets: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Update the metric with a batch of triplets.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            In each (a, b, c), a is closer to b than to c. With a preprocessor,
+            (n_triplets, 3) indicators.
+        y : array-like, optional
+            Accepted for the sake of pipelines; it must be None or all +1.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        earlier = self.bilinear_matrix_ if self._has_model() else None
+        rows = read_training(self, triplets, _TRIPLETS, resume=True)
+        batch = self._compare(rows, y, sample_weight)
+        result = update_oasis(batch, self.C, Solver.of(self), earlier)
+        self.bilinear_matrix_ = result.solution
+        return self._record_batch(result)
+
+
+class OASIS_Supervised(_SupervisedMixin, _IterativeMixin, BilinearMixin):
     """OASIS on random triplets that are drawn from class labels.
 
     Parameters
     ----------
-    $steps
-    $n_triplets
-    $common
-    $warm_start
-    $unlabeled
+    C : float, default=0.1
+        The largest step that one triplet may cause.
+    max_iter : int, default=100
+        The most passes over the triplets in `fit`. `partial_fit` makes one, in order.
+    tol : float, default=0.05
+        Stop once a pass lowers the mean loss by less than this share of the first's.
+    shuffle : bool, default=True
+        Take the triplets in a new random order in each pass of `fit`.
+    n_triplets : int, default=None
+        How many random triplets to draw. None means 20 for each point, from 2,000 up
+        to 200,000.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $fitted
+    bilinear_matrix_ : ndarray of shape (n_features, n_features)
+        The matrix W.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
+
+    _rules = _RULES
+    _stream_: Stream[None] = Stream(None)
 
     def __init__(
         self,
@@ -196,10 +328,10 @@ class OASIS_Supervised(TripletsFromLabels, _BaseOASIS):
         shuffle: bool = True,
         n_triplets: int | None = None,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         warm_start: bool = False,
-        unlabeled: Any = "auto",
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.C = C
         self.max_iter = max_iter
@@ -211,3 +343,60 @@ class OASIS_Supervised(TripletsFromLabels, _BaseOASIS):
         self.random_state = random_state
         self.warm_start = warm_start
         self.unlabeled = unlabeled
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw triplets from the labels, and learn the metric from them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        earlier = (
+            self.bilinear_matrix_ if self.warm_start and self._has_model() else None
+        )
+        points = read_training(self, X, _POINTS, resume=self.warm_start)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        triplets = draw_triplets(data, self.n_triplets, self.random_state)
+        solver = Solver.of(self, self.tol, self.random_state)
+        result = fit_oasis(triplets, self.C, self.shuffle, solver, earlier)
+        self.bilinear_matrix_, self._stream_ = result.solution, Stream(None)
+        return self._record(result)
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with tuples drawn from one batch of labelled points.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        earlier = self.bilinear_matrix_ if self._has_model() else None
+        points = read_training(self, X, _POINTS, resume=True)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        seed = self._stream_.seed(self.random_state)
+        batch = draw_triplets(data, self.n_triplets, seed)
+        result = update_oasis(batch, self.C, Solver.of(self), earlier)
+        self.bilinear_matrix_, self._stream_ = result.solution, Stream.after(None, seed)
+        return self._record_batch(result)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ._families.wrapped import unwrap
 from ._numerics.arrays import Array, as_dense
 from ._numerics.linalg import fix_signs, with_rows
-from ._util.docs import documented
+from ._typing import Axes, BaseEstimator, Self
 from ._util.inputs import check_rows
 from ._util.labels import check_pair_labels, check_vector
 from ._util.preprocessor import load
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from ._wrapped import unwrap
 
 __all__ = [
     "EmbeddingDisplay",
@@ -26,23 +24,8 @@ __all__ = [
     "PairDistanceDisplay",
 ]
 
+#: Beyond these, a legend, tick labels and a heat map can no longer be read.
 _MAX_LEGEND, _MAX_TICKS, _MAX_MATRIX = 20, 40, 2000
-
-_documented = documented(
-    estimator="""
-estimator : estimator
-    A fitted learner, or a Pipeline that ends in one.""",
-    ax="""
-ax : matplotlib Axes, optional
-    Where to draw; by default in a new figure.
-**kwargs : dict
-    Passed on to the matplotlib call that draws the data.""",
-    display="""
-Returns
--------
-display : object
-    The display, with `figure_` and `ax_`.""",
-)
 
 
 def _axes(ax: Any, n: int = 1) -> Any:
@@ -59,7 +42,9 @@ def _axes(ax: Any, n: int = 1) -> Any:
     return plt.subplots(1, n, figsize=(1 + 4.5 * n, 4.2), layout="constrained")[1]
 
 
-def _learner(estimator: Any, *attributes: str, X: Any = None) -> tuple[Any, Any]:
+def _learner(
+    estimator: BaseEstimator, *attributes: str, X: Any = None
+) -> tuple[Any, Any]:
     """Return the fitted learner inside, if it has any of the attributes."""
     check_is_fitted(estimator)
     learner, X = unwrap(estimator, X)
@@ -76,7 +61,6 @@ def _plane(Z: Any) -> Array:
     return Z @ with_rows(axes.T, 2).T
 
 
-@_documented
 class EmbeddingDisplay:
     """The points before and after a learner, each on its principal components.
 
@@ -91,26 +75,32 @@ class EmbeddingDisplay:
     """
 
     def __init__(
-        self, before: Array, after: Array, y: Any = None, name: str = "Learned metric"
+        self,
+        before: Array,
+        after: Array,
+        y: ArrayLike | None = None,
+        name: str = "Learned metric",
     ) -> None:
         self.before, self.after, self.y, self.name = before, after, y, name
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: ArrayLike,
-        y: Any = None,
+        y: ArrayLike | None = None,
         *,
-        ax: Any = None,
+        ax: Sequence[Axes] | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw `X` as the learner receives it, and as it transforms it.
 
         Parameters
         ----------
-        $estimator
-        $X
+        estimator : estimator
+            A fitted learner, or a Pipeline that ends in one.
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
         y : array-like of shape (n_samples,), optional
             Classes or real values to colour the points by.
         ax : two matplotlib Axes, optional
@@ -118,7 +108,10 @@ class EmbeddingDisplay:
         **kwargs : dict
             Passed on to `scatter`.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         learner, X = _learner(estimator, "transform", X=X)
         after = learner.transform(X)
@@ -127,7 +120,7 @@ class EmbeddingDisplay:
         display = cls(_plane(before.read()), _plane(after), y, type(learner).__name__)
         return display.plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Sequence[Axes] | None = None, **kwargs: Any) -> Self:
         """Draw the two panels.
 
         Parameters
@@ -137,7 +130,10 @@ class EmbeddingDisplay:
         **kwargs : dict
             Passed on to `scatter`.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         self.ax_ = np.ravel(_axes(ax, 2))
         self.figure_ = self.ax_[0].figure
@@ -161,7 +157,6 @@ class EmbeddingDisplay:
         return self
 
 
-@_documented
 class PairDistanceDisplay:
     """Histograms of the distances of similar and of dissimilar pairs.
 
@@ -183,23 +178,32 @@ class PairDistanceDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         pairs: ArrayLike,
         y: ArrayLike,
         *,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the learner's distances, and its threshold if it has one.
 
         Parameters
         ----------
-        $estimator
-        $pairs
-        $pair_y
-        $ax
+        estimator : estimator
+            A fitted learner, or a Pipeline that ends in one.
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The pairs, or (n_pairs, 2) indicators if there is a preprocessor.
+        y : array-like of shape (n_pairs,)
+            +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         learner, pairs = _learner(estimator, "pair_score", X=pairs)
         distances = -np.asarray(learner.pair_score(pairs))
@@ -207,14 +211,20 @@ class PairDistanceDisplay:
         threshold = getattr(learner, "threshold_", None)
         return cls(distances, similar, threshold).plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the histograms.
 
         Parameters
         ----------
-        $ax
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         self.ax_ = ax = _axes(ax)
         self.figure_ = ax.figure
@@ -229,7 +239,6 @@ class PairDistanceDisplay:
         return self
 
 
-@_documented
 class MetricMatrixDisplay:
     """The Mahalanobis or bilinear matrix as a heat map.
 
@@ -241,23 +250,35 @@ class MetricMatrixDisplay:
         The labels of its rows and columns, shown for up to 40 features.
     """
 
-    def __init__(self, matrix: Array, feature_names: Any = None) -> None:
+    def __init__(self, matrix: Array, feature_names: ArrayLike | None = None) -> None:
         self.matrix, self.feature_names = matrix, feature_names
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, feature_names: Any = None, ax: Any = None, **kwargs: Any
+        cls,
+        estimator: BaseEstimator,
+        *,
+        feature_names: ArrayLike | None = None,
+        ax: Axes | None = None,
+        **kwargs: Any,
     ) -> Self:
         """Draw the learner's matrix.
 
         Parameters
         ----------
-        $estimator
+        estimator : estimator
+            A fitted learner, or a Pipeline that ends in one.
         feature_names : array-like of str, optional
             By default, those that the learner saw in `fit`.
-        $ax
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         getters = "get_mahalanobis_matrix", "get_bilinear_matrix"
         learner, _ = _learner(estimator, *getters)
@@ -273,14 +294,20 @@ class MetricMatrixDisplay:
             check_vector(feature_names, n, "feature_names")
         return cls(as_dense(matrix), feature_names).plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the heat map.
 
         Parameters
         ----------
-        $ax
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         self.ax_ = ax = _axes(ax)
         self.figure_ = ax.figure
@@ -295,7 +322,6 @@ class MetricMatrixDisplay:
         return self
 
 
-@_documented
 class LossCurveDisplay:
     """The objective of an iterative learner as its solver went on.
 
@@ -311,27 +337,42 @@ class LossCurveDisplay:
         self.loss_curve, self.name = loss_curve, name
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, *, ax: Axes | None = None, **kwargs: Any
+    ) -> Self:
         """Draw the learner's `loss_curve_`.
 
         Parameters
         ----------
-        $estimator
-        $ax
+        estimator : estimator
+            A fitted learner, or a Pipeline that ends in one.
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         learner, _ = _learner(estimator, "loss_curve_")
         return cls(learner.loss_curve_, type(learner).__name__).plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the curve.
 
         Parameters
         ----------
-        $ax
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
 
-        $display
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
         """
         self.ax_ = ax = _axes(ax)
         self.figure_ = ax.figure

@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._numerics.arrays import Array, as_dense
+from ._typing import BaseEstimator, Preprocessor, Self, TransformerMixin
 from ._util import params
-from ._util.docs import documented
-from ._util.fitting import atomic
+from ._util.features import copy_features
+from ._util.fitting import all_or_nothing
 from ._util.inputs import distinct_points, refuse_dask
-from ._util.preprocessor import PREPROCESSOR, SharesPreprocessor, fetch
+from ._util.preprocessor import clone_sharing, fetch
 from ._util.values import as_array, is_frame
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 __all__ = ["TupleTransformer"]
 
 
-@documented(
-    X="""
-X : array-like
-    Tuples of shape (n_tuples, size, n_features), or points of shape (n_samples,
-    n_features). With a preprocessor, also their indicators."""
-)
 class TupleTransformer(
-    SharesPreprocessor,
     TransformerMixin,
     BaseEstimator,
-    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+    auto_wrap_output_keys=None,
 ):
     """Fit a transformer on the distinct points of tuples, and apply it to each.
 
@@ -53,7 +44,10 @@ class TupleTransformer(
     ----------
     transformer_ : transformer
         The fitted clone.
-    $features_
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -65,14 +59,18 @@ class TupleTransformer(
     (10, 2, 3)
     """
 
-    _rules = {
-        "transformer": params.has_methods("fit", "transform"),
-        "preprocessor": PREPROCESSOR,
-    }
+    _rules = {"transformer": params.has_methods("fit", "transform")}
 
-    def __init__(self, transformer: Any, *, preprocessor: Any = None) -> None:
+    def __init__(
+        self, transformer: BaseEstimator, *, preprocessor: Preprocessor = None
+    ) -> None:
         self.transformer = transformer
         self.preprocessor = preprocessor
+
+    def __sklearn_clone__(self) -> Self:
+        if self.preprocessor is None:
+            return super().__sklearn_clone__()
+        return clone_sharing(self, self.preprocessor)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.transformer)
@@ -101,33 +99,38 @@ class TupleTransformer(
                 return fetch(self.preprocessor, indicators), places
         return X, None
 
-    @atomic
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Fit the transformer, counting a point once however many tuples hold it.
 
         Parameters
         ----------
-        $X
+        X : array-like
+            Tuples of shape (n_tuples, size, n_features), or points of shape (n_samples,
+            n_features). With a preprocessor, also their indicators.
         y : array-like, optional
             Passed on with points, but not with tuples, whose labels are no point's.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         points, places = self._points(X)
         self.transformer_ = clone(self.transformer).fit(
             points, y if places is None else None
         )
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(self.transformer_, name):
-                setattr(self, name, getattr(self.transformer_, name))
+        copy_features(self.transformer_, self)
         return self
 
-    def transform(self, X: ArrayLike) -> Any:
+    def transform(self, X: ArrayLike) -> ArrayLike:
         """Transform each point.
 
         Parameters
         ----------
-        $X
+        X : array-like
+            Tuples of shape (n_tuples, size, n_features), or points of shape (n_samples,
+            n_features). With a preprocessor, also their indicators.
 
         Returns
         -------
@@ -158,7 +161,9 @@ class TupleTransformer(
         check_is_fitted(self)
         return self.transformer_.get_feature_names_out(input_features)
 
-    def set_output(self, *, transform: str | None = None) -> Self:
+    def set_output(
+        self, *, transform: Literal["default", "pandas", "polars"] | None = None
+    ) -> Self:
         """Choose the container of transformed points. Tuples are always arrays.
 
         Parameters

@@ -5,28 +5,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.supervised import SupervisedLearner
+from ._fitting.from_labels import draw_chunks
+from ._fitting.stream import Stream
+from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.classes import Classes
-from ._numerics.draws import random_chunks
+from ._numerics.labelled import Labelled
 from ._numerics.linalg import with_rows, within_whitening
-from ._numerics.moments import Moments, centre_groups
-from ._numerics.rows import Rows
+from ._numerics.moments import GroupedMoments, Moments, centre_groups
+from ._typing import Deprecated, Preprocessor, Seed, Self
 from ._util import params
-from ._util.docs import documented
 from ._util.fitting import atomic
-from ._util.labels import check_chunks, check_classes
+from ._util.labels import check_chunks
+from ._util.supervision import labelled
+from ._util.training import Accepts, read_training
 from .base_metric import MahalanobisMixin
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+_ACCEPTS = Accepts(dask=True)
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,11 @@ class _ChunkScatter:
 
     def __add__(self, other: _ChunkScatter) -> _ChunkScatter:
         within, first, last = self.within + other.within, self.first, other.last
-        (chunk, n, mean), (next_chunk, m, next_mean) = self.last, other.first
-        if chunk == next_chunk:
-            shift = next_mean - mean
-            within += np.outer(shift, shift * (n * m / (n + m)))
-            joined = chunk, n + m, mean + shift * (m / (n + m))
+        if (chunk := self.last[0]) == other.first[0]:
+            merged = Moments(*self.last[1:], within) + Moments(
+                *other.first[1:], np.zeros_like(within)
+            )
+            within, joined = merged.scatter, (chunk, merged.count, merged.mean)
             first = joined if first[0] == chunk else first
             last = joined if last[0] == chunk else last
         return _ChunkScatter(within, first, last)
@@ -59,43 +61,32 @@ def _statistics(X: Array, chunks: Array) -> tuple[_ChunkScatter, Moments]:
     within = centred.T @ centred
     mean = means[0] + counts @ (means - means[0]) / len(X)
     between = (means - mean) * np.sqrt(counts)[:, None]
-    return _ChunkScatter(within, first, last), Moments(
-        len(X), mean, within + between.T @ between
-    )
+    overall = Moments(len(X), mean, within + between.T @ between)
+    return _ChunkScatter(within, first, last), overall
 
 
-class _BaseRCA(SupervisedLearner, MahalanobisMixin):
-    _runs_on_dask = True
-    _measures_own_spread = True
-
-    def _update(self, points: Rows, chunks: Array) -> Self:
-        layout = Classes(chunks)
-        if not len(layout) or layout.sizes.max() < 2:
-            raise ValueError(
-                f"RCA needs a chunk of at least 2 points, but the {len(points)} "
-                "sample(s) have none. Give similar points the same chunk number."
-            )
-        chunked = points.select(layout.order)
-        scatter, moments = chunked.map(_statistics, layout.labels).reduce()
-        self._within_: Array = scatter.within + getattr(self, "_within_", 0)
-        if hasattr(self, "_moments_"):
-            moments = Moments(**self._moments_) + moments
-        self._moments_: dict = vars(moments)
-        self._spread_ = moments.spread
-        _, directions = within_whitening(self._within_, moments.scatter)
-        n_components = self.n_components or points.n_features
-        self.components_ = with_rows(
-            np.sqrt(moments.count) * directions.T, n_components
+def fit_rca(
+    chunked: Labelled, n_components: int | None, earlier: GroupedMoments | None = None
+) -> tuple[Array, GroupedMoments]:
+    """Return the components, and the moments of these and any `earlier` chunks."""
+    n_components = params.check_n_components(n_components, chunked.points.n_features)
+    layout = Classes(chunked.target)
+    if not len(layout) or layout.sizes.max() < 2:
+        raise ValueError(
+            f"RCA needs a chunk of at least 2 points, but the {len(chunked)} "
+            "sample(s) have none. Give similar points the same chunk number."
         )
-        return self
+    points = chunked.points.select(layout.order)
+    scatter, overall = points.map(_statistics, layout.labels).reduce()
+    moments = GroupedMoments(scatter.within, overall)
+    if earlier is not None:
+        moments = earlier + moments
+    _, directions = within_whitening(moments.within, moments.overall.scatter)
+    L = np.sqrt(moments.overall.count) * directions.T
+    return with_rows(L, n_components), moments
 
 
-@documented(
-    chunks="""
-chunks : array-like of shape (n_samples,)
-    The chunk of each point, or -1 for a point in none."""
-)
-class RCA(_BaseRCA):
+class RCA(_SupervisedMixin, MahalanobisMixin):
     """Relevant Components Analysis: whiten the variation within chunks.
 
     A chunk is a group of points known to share a class, whichever that is.
@@ -105,12 +96,18 @@ class RCA(_BaseRCA):
     n_components : int, default=None
         Keep this many directions, those in which the total variance is largest
         relative to that within chunks. None keeps `n_features`.
-    $preprocessor
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
 
     Attributes
     ----------
-    $components_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -120,11 +117,12 @@ class RCA(_BaseRCA):
     array([[4.]])
     """
 
+    _stream_: Stream[GroupedMoments | None] = Stream(None)
     __metadata_request__fit = {"chunks": UNUSED}
     __metadata_request__partial_fit = {"chunks": UNUSED}
 
     def __init__(
-        self, n_components: int | None = None, preprocessor: Any = None
+        self, n_components: int | None = None, preprocessor: Preprocessor = None
     ) -> None:
         self.n_components = n_components
         self.preprocessor = preprocessor
@@ -135,13 +133,21 @@ class RCA(_BaseRCA):
 
         Parameters
         ----------
-        $X
-        $chunks
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        chunks : array-like of shape (n_samples,)
+            The chunk of each point, or -1 for a point in none.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        points = self._fit_input(X)
-        return self._update(points, check_chunks(chunks, len(points)))
+        points = read_training(self, X, _ACCEPTS)
+        data = Labelled(points, check_chunks(chunks, len(points)))
+        self.components_, moments = fit_rca(data, self.n_components)
+        self._spread_, self._stream_ = moments.overall.diagonal(), Stream(moments)
+        return self
 
     @atomic
     def partial_fit(self, X: ArrayLike, chunks: ArrayLike) -> Self:
@@ -151,54 +157,75 @@ class RCA(_BaseRCA):
 
         Parameters
         ----------
-        $X
-        $chunks
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        chunks : array-like of shape (n_samples,)
+            The chunk of each point, or -1 for a point in none.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        points = self._fit_input(X)
-        return self._update(points, check_chunks(chunks, len(points)))
+        points = read_training(self, X, _ACCEPTS, resume=True)
+        batch = Labelled(points, check_chunks(chunks, len(points)))
+        self.components_, moments = fit_rca(
+            batch, self.n_components, self._stream_.state
+        )
+        self._spread_, self._stream_ = moments.overall.diagonal(), Stream(moments)
+        return self
 
 
-@documented()
-class RCA_Supervised(_BaseRCA):
+class RCA_Supervised(_SupervisedMixin, MahalanobisMixin):
     """RCA on chunks that are drawn from class labels.
 
     Parameters
     ----------
-    $n_components
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
     n_chunks : int, default=None
         How many chunks to draw. None takes as many as the labels allow.
     chunk_size : int, default=2
         The points in each chunk.
-    $preprocessor
-    $random_state
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
     num_chunks : int, default='deprecated'
         An older spelling of `n_chunks`.
-    $unlabeled
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $components_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
 
     _rules = {
         "n_chunks": params.COUNT | params.NONE,
         "chunk_size": params.integer(2),
-        "unlabeled": params.LABEL,
+        "num_chunks": params.COUNT | params.NONE | params.DEPRECATED,
     }
+    _stream_: Stream[GroupedMoments | None] = Stream(None)
 
     def __init__(
         self,
         n_components: int | None = None,
         n_chunks: int | None = None,
         chunk_size: int = 2,
-        preprocessor: Any = None,
-        random_state: Any = None,
-        num_chunks: int = params.DEPRECATED,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        num_chunks: int | Deprecated = "deprecated",
         *,
-        unlabeled: Any = "auto",
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.n_components = n_components
         self.n_chunks = n_chunks
@@ -208,25 +235,28 @@ class RCA_Supervised(_BaseRCA):
         self.num_chunks = num_chunks
         self.unlabeled = unlabeled
 
-    def _update_from_labels(self, X: ArrayLike, y: ArrayLike) -> Self:
-        points = self._fit_input(X)
-        codes = check_classes(y, len(points), unlabeled=self.unlabeled)
-        rng = params.check_rng(self.random_state)
-        chunks = random_chunks(codes, self.n_chunks, self.chunk_size, rng)
-        return self._update(points, chunks)
-
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Draw chunks from the labels, and learn the metric from them.
 
         Parameters
         ----------
-        $X
-        $y
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        return self._update_from_labels(X, y)
+        data = labelled(read_training(self, X, _ACCEPTS), y, unlabeled=self.unlabeled)
+        n = params.respell(self.num_chunks, self.n_chunks)
+        chunked = draw_chunks(data, n, self.chunk_size, self.random_state)
+        self.components_, moments = fit_rca(chunked, self.n_components)
+        self._spread_, self._stream_ = moments.overall.diagonal(), Stream(moments)
+        return self
 
     @atomic
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -234,9 +264,24 @@ class RCA_Supervised(_BaseRCA):
 
         Parameters
         ----------
-        $X
-        $y
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
 
-        $self
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
-        return self._update_from_labels(X, y)
+        points = read_training(self, X, _ACCEPTS, resume=True)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        seed = self._stream_.seed(self.random_state)
+        n = params.respell(self.num_chunks, self.n_chunks)
+        batch = draw_chunks(data, n, self.chunk_size, seed)
+        self.components_, moments = fit_rca(
+            batch, self.n_components, self._stream_.state
+        )
+        self._spread_ = moments.overall.diagonal()
+        self._stream_ = Stream.after(moments, seed)
+        return self

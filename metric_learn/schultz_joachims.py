@@ -4,26 +4,47 @@
 ``½ |M|²_F + C Σ [1 + d²(a, b) - d²(a, c)]₊``.
 """
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.iterative import IterativeLearner
-from ._families.supervised import TripletsFromLabels
+from ._classifiers import _TripletsClassifierMixin
+from ._fitting.from_labels import draw_triplets
+from ._fitting.solver import Solver
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Matrix, squared_norms
 from ._numerics.blocks import Blocks
 from ._numerics.linalg import square_root_of
 from ._numerics.tuples import Tuples
 from ._solvers import TAIL, Report, Result, bounded_lbfgs
+from ._typing import Preprocessor, Seed, Self
 from ._util import params
-from ._util.docs import documented
+from ._util.fitting import atomic
 from ._util.inputs import is_sparse
 from ._util.messages import warn
+from ._util.supervision import labelled
+from ._util.training import Accepts
 from ._util.values import MAX_DENSE_FEATURES, check_basis, check_width
-from .base_metric import MahalanobisMixin, _TripletsClassifierMixin
+from .base_metric import MahalanobisMixin
+
+#: The hinge's corner is first rounded over this share of the margin: wide enough for
+#: L-BFGS to see a smooth function.
+_FIRST_WIDTH = 0.3
+#: Each stage narrows it by this factor, which leaves the last solution a good start.
+_SHARPENING = 8
+
+_TRIPLETS = Accepts(3, sparse=True, wide=True)
+_POINTS = Accepts(sparse=True, wide=True)
+_RULES = {"C": params.AUTO | params.POSITIVE, "basis": params.ARRAY | params.NONE}
 
 
 @dataclass(frozen=True)
@@ -36,7 +57,7 @@ class Margins:
     @classmethod
     def of(
         cls, basis: Array | None, near: Matrix, far: Matrix, weights: Array
-    ) -> "Margins":
+    ) -> Margins:
         """Measure a block of differences along the rows of `basis`, or the axes."""
         if basis is not None:
             near, far = near @ basis.T, far @ basis.T
@@ -46,7 +67,7 @@ class Margins:
         """Return each direction's sum of squared gains, and of triplets it helps."""
         return self.weights @ (self.gains * self.gains), self.weights @ (self.gains > 0)
 
-    def along(self, directions: Array) -> "Margins":
+    def along(self, directions: Array) -> Margins:
         """Keep some of the directions."""
         return Margins(self.gains[:, directions], self.weights)
 
@@ -68,7 +89,7 @@ def _minimise(
     max_iter: int,
     tol: float,
     report: Report,
-) -> Result:
+) -> Result[Array]:
     """Sharpen the hinge's corner until it no longer matters.
 
     It works on ``w / scale`` and on the objective over C, which have no unit.
@@ -80,7 +101,7 @@ def _minimise(
         pull = (w if gram is None else gram @ w) / C
         return w @ pull / 2 + rounded, scale * (pull + gradient), exact - rounded
 
-    x, width = start / scale, 0.3
+    x, width = start / scale, _FIRST_WIDTH
     history: list[float] = []
     while len(history) < max_iter:
         result = bounded_lbfgs(
@@ -96,95 +117,101 @@ def _minimise(
         history += [C * v for v in (*result.history[:-1], value + gap)]
         if result.converged and gap <= tol * value / 2:
             return Result(scale * x, history, converged=True)
-        width /= 8
+        width /= _SHARPENING
     return Result(scale * x, history, converged=False)
 
 
-class _BaseSchultzJoachims(IterativeLearner, MahalanobisMixin):
-    _rules = {"C": params.AUTO | params.POSITIVE, "basis": params.ARRAY | params.NONE}
-    _accepts_sparse = True
-    _needs_square_matrix = False
+def _components(w: Array, basis: Array | None, triplets: Tuples) -> Matrix:
+    if basis is not None:
+        return square_root_of(np.sqrt(w)[:, None] * basis)
+    if is_sparse(triplets.rows) or len(w) > MAX_DENSE_FEATURES:
+        return sparse.dia_array((np.sqrt(w), 0), (len(w), len(w))).tocsr()
+    return np.diag(np.sqrt(w))
 
-    def _fit_tuples(self, triplets: Tuples) -> None:
-        d, basis = triplets.n_features, None
-        if self.basis is not None:
-            check_width(d, f"{type(self).__name__} with a basis")
-            basis = check_basis(self.basis, d)
-        blocks = triplets.map_differences(partial(Margins.of, basis))
-        energy, helped = blocks.map(Margins.energy).reduce()
-        # A direction that widens no margin gets no weight, as most sparse ones do.
-        useful = np.flatnonzero(helped)
-        if not len(useful):
-            raise ValueError(
-                "In no direction is the third point of a triplet farther than the "
-                "second. Check their order."
-            )
-        stiffness, gram = np.ones(len(energy)), None
-        if basis is not None:
-            stiffness, gram = (
-                squared_norms(basis) ** 2,
-                (basis[useful] @ basis[useful].T) ** 2,
-            )
-        C = self.C
-        if C == "auto":
-            C = triplets.weights.sum() / np.sum(energy / stiffness)
-        scale = (stiffness / C + energy)[useful] ** -0.5  # for unit curvature
-        w = np.zeros(len(energy))
-        start = self.weights_ if len(getattr(self, "weights_", ())) == len(w) else w
-        blocks = blocks.map(Margins.along, useful).persist()
-        w[useful] = self._solve(
-            _minimise, blocks, gram, C, scale, start[useful], tol=self.tol
+
+def fit_schultz_joachims(
+    triplets: Tuples,
+    C: float | Literal["auto"],
+    directions: ArrayLike | None,
+    solver: Solver,
+    earlier: Array | None = None,
+) -> Result[tuple[Matrix, Array, float]]:
+    """Return the components, the weights w, and the value of `C` that was used."""
+    basis = None
+    if directions is not None:
+        check_width(triplets.n_features, f"{solver.name} with a basis")
+        basis = check_basis(directions, triplets.n_features)
+    blocks = triplets.map_differences(partial(Margins.of, basis))
+    energy, helped = blocks.map(Margins.energy).reduce()
+    # A direction that widens no margin gets no weight, as most sparse ones do.
+    useful = np.flatnonzero(helped)
+    if not len(useful):
+        raise ValueError(
+            "In no direction is the third point of a triplet farther than the second. "
+            "Check their order."
         )
-        if not w.any():
-            warn("No direction helps to order the triplets, so all get equal weight.")
-            w[:] = scale.min()
-        self.weights_: Array = w
-        self.C_ = float(C)
-        if basis is not None:
-            self.components_ = square_root_of(np.sqrt(w)[:, None] * basis)
-        elif is_sparse(triplets.rows) or d > MAX_DENSE_FEATURES:
-            self.components_ = sparse.dia_array((np.sqrt(w), 0), (d, d)).tocsr()
-        else:
-            self.components_ = np.diag(np.sqrt(w))
+    stiffness, gram = np.ones(len(energy)), None
+    if basis is not None:
+        stiffness = squared_norms(basis) ** 2
+        gram = (basis[useful] @ basis[useful].T) ** 2
+    if C == "auto":
+        C = float(triplets.total / np.sum(energy / stiffness))
+    scale = (stiffness / C + energy)[useful] ** -0.5  # for unit curvature
+    w = np.zeros(len(energy))
+    start = earlier if earlier is not None and len(earlier) == len(w) else w
+    blocks = blocks.map(Margins.along, useful).persist()
+    result = solver.run(
+        _minimise, blocks, gram, C, scale, start[useful], tol=solver.tol
+    )
+    w[useful] = result.solution
+    if not w.any():
+        warn("No direction helps to order the triplets, so all get equal weight.")
+        w[:] = scale.min()
+    return result.with_solution((_components(w, basis, triplets), w, float(C)))
 
 
-_documented = documented(
-    problem="""
-C : float or 'auto', default='auto'
-    The weight of the violated triplets. 'auto' is one over their mean squared
-    gradient, which makes the result independent of the data's scale.
-basis : array-like of shape (n_basis, n_features), default=None
-    The directions to weigh, as rows. None weighs the features.
-$max_iter
-$tol""",
-    fitted="""
-components_ : ndarray or sparse array of shape (n_features, n_features)
-    The learned map. It is sparse if the input was, or over 10,000 features wide.
-weights_ : ndarray of shape (n_basis,)
-    The weight of each direction.
-C_ : float
-    The value of `C` that was used.
-$iterations_
-$features_""",
-)
-
-
-@_documented
-class SchultzJoachims(_TripletsClassifierMixin, _BaseSchultzJoachims):
+class SchultzJoachims(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     """A weight for each feature, from triplets. It takes sparse, very wide input.
 
     See :ref:`schultz_joachims`.
 
     Parameters
     ----------
-    $problem
-    $verbose
-    $preprocessor
-    $warm_start
+    C : float or 'auto', default='auto'
+        The weight of the violated triplets. 'auto' is one over their mean squared
+        gradient, which makes the result independent of the data's scale.
+    basis : array-like of shape (n_basis, n_features), default=None
+        The directions to weigh, as rows. None weighs the features.
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $fitted
+    components_ : ndarray or sparse array of shape (n_features, n_features)
+        The learned map. It is sparse if the input was, or over 10,000 features wide.
+    weights_ : ndarray of shape (n_basis,)
+        The weight of each direction.
+    C_ : float
+        The value of `C` that was used.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -194,15 +221,19 @@ class SchultzJoachims(_TripletsClassifierMixin, _BaseSchultzJoachims):
     array([1., 0.])
     """
 
+    weights_: Array
+    _rules = _RULES
+    __metadata_request__fit = {"triplets": UNUSED}
+
     def __init__(
         self,
         *,
-        C: float | str = "auto",
-        basis: Any = None,
+        C: float | Literal["auto"] = "auto",
+        basis: ArrayLike | None = None,
         max_iter: int = 1000,
         tol: float = 1e-3,
         verbose: bool = False,
-        preprocessor: Any = None,
+        preprocessor: Preprocessor = None,
         warm_start: bool = False,
     ) -> None:
         self.C = C
@@ -213,37 +244,112 @@ class SchultzJoachims(_TripletsClassifierMixin, _BaseSchultzJoachims):
         self.preprocessor = preprocessor
         self.warm_start = warm_start
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-@_documented
-class SchultzJoachims_Supervised(TripletsFromLabels, _BaseSchultzJoachims):
+    @atomic
+    def fit(
+        self,
+        triplets: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the metric from triplets.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            In each (a, b, c), a is closer to b than to c. With a preprocessor,
+            (n_triplets, 3) indicators.
+        y : array-like, optional
+            Accepted for the sake of pipelines; it must be None or all +1.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        earlier = self.weights_ if self.warm_start and self._has_model() else None
+        rows = self._read(triplets, _TRIPLETS, warm=self.warm_start)
+        data = self._compare(rows, y, sample_weight)
+        solver = Solver.of(self, self.tol)
+        result = fit_schultz_joachims(data, self.C, self.basis, solver, earlier)
+        self.components_, self.weights_, self.C_ = result.solution
+        return self._record(result)
+
+
+class SchultzJoachims_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """SchultzJoachims on random triplets that are drawn from class labels.
 
     Parameters
     ----------
-    $problem
-    $n_triplets
-    $common
-    $warm_start
-    $unlabeled
+    C : float or 'auto', default='auto'
+        The weight of the violated triplets. 'auto' is one over their mean squared
+        gradient, which makes the result independent of the data's scale.
+    basis : array-like of shape (n_basis, n_features), default=None
+        The directions to weigh, as rows. None weighs the features.
+    max_iter : int, default=1000
+        The most iterations that the solver may take.
+    tol : float, default=1e-3
+        The relative accuracy to which the objective is minimised.
+    n_triplets : int, default=None
+        How many random triplets to draw. None means 20 for each point, from 2,000 up
+        to 200,000.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $fitted
+    components_ : ndarray or sparse array of shape (n_features, n_features)
+        The learned map. It is sparse if the input was, or over 10,000 features wide.
+    weights_ : ndarray of shape (n_basis,)
+        The weight of each direction.
+    C_ : float
+        The value of `C` that was used.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
+
+    weights_: Array
+    _rules = _RULES
 
     def __init__(
         self,
         *,
-        C: float | str = "auto",
-        basis: Any = None,
+        C: float | Literal["auto"] = "auto",
+        basis: ArrayLike | None = None,
         max_iter: int = 1000,
         tol: float = 1e-3,
         n_triplets: int | None = None,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         warm_start: bool = False,
-        unlabeled: Any = "auto",
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.C = C
         self.basis = basis
@@ -255,3 +361,33 @@ class SchultzJoachims_Supervised(TripletsFromLabels, _BaseSchultzJoachims):
         self.random_state = random_state
         self.warm_start = warm_start
         self.unlabeled = unlabeled
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw triplets from the labels, and learn the metric from them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        earlier = self.weights_ if self.warm_start and self._has_model() else None
+        points = self._read(X, _POINTS, warm=self.warm_start)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        triplets = draw_triplets(data, self.n_triplets, self.random_state)
+        solver = Solver.of(self, self.tol)
+        result = fit_schultz_joachims(triplets, self.C, self.basis, solver, earlier)
+        self.components_, self.weights_, self.C_ = result.solution
+        return self._record(result)

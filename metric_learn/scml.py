@@ -4,29 +4,40 @@
 ``[1 + d²(a, b) - d²(a, c)]₊`` plus ``β |w|₁`` over w >= 0.
 """
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import UNUSED
 
-from ._families.iterative import IterativeLearner
-from ._families.supervised import TuplesFromLabels
+from ._classifiers import _TripletsClassifierMixin
+from ._fitting.solver import Solver
+from ._fitting.stream import Stream
+from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import TILE_SIZE, Array, slices, squared_norms
 from ._numerics.bases import local_discriminant_bases, triplet_bases, unit_rows
 from ._numerics.classes import Classes
 from ._numerics.draws import knn_triplets
+from ._numerics.labelled import Labelled
 from ._numerics.linalg import square_root_of
 from ._numerics.rows import Rows
 from ._numerics.threads import parallel_map
 from ._numerics.tuples import Tuples
-from ._solvers import progress_bar
+from ._solvers import Result, progress_bar
 from ._solvers.dual_averaging import DualAveraging, dual_averaging
+from ._typing import Preprocessor, Seed, Self
 from ._util import params
-from ._util.docs import documented
+from ._util.fitting import atomic
+from ._util.supervision import labelled
+from ._util.training import Accepts, Batching
 from ._util.values import check_basis
-from .base_metric import MahalanobisMixin, _TripletsClassifierMixin
+from .base_metric import MahalanobisMixin
 
 #: Triplets on which the iterates are compared, at most.
 _CHECK_SIZE = 10_000
@@ -36,6 +47,20 @@ _MAX_POINTS = 20_000
 _STEP = 0.05
 #: Below this squared difference a coordinate, a fixed beta would outweigh the loss.
 _SMALL_UNIT = 0.01
+#: The default number of bases for each feature. Those from LDA are each worth more.
+_TRIPLET_BASES, _LDA_BASES = 80, 20
+
+_TRIPLETS, _POINTS = Accepts(3), Accepts()
+#: Of more points than it uses, a callable is asked only for the sample.
+_SAMPLING = Batching("auto", max_points=_MAX_POINTS)
+_RULES = {
+    "beta": params.NON_NEGATIVE,
+    "basis": params.one_of("triplet_diffs") | params.ARRAY,
+    "n_basis": params.COUNT | params.NONE,
+    "gamma": params.POSITIVE,
+    "output_iter": params.COUNT,
+    "batch_size": params.COUNT,
+}
 
 
 def _components(basis: Array, weights: Array) -> Array:
@@ -66,7 +91,7 @@ def _gains(basis: Array, sums: Array, differences: Array, rows: slice) -> Array:
     return gains
 
 
-class _Problem:
+class _Batches:
     """Random batches of triplets, and the objective on a fixed sample of them."""
 
     def __init__(
@@ -92,7 +117,7 @@ class _Problem:
         L = _components(self.basis, weights)
         return self._checked.map(_hinge_sum, L).reduce() + self.beta * weights.sum()
 
-    def batches(self, unit: float, n: int) -> Iterator[Array]:
+    def gains(self, unit: float, n: int) -> Iterator[Array]:
         """Yield the gains of `n` batches, in `unit`, a few batches' worth at a time."""
         basis = np.ascontiguousarray(self.basis.T, np.float32)
         per_tile = max(1, TILE_SIZE // (self.size * basis.shape[1]))
@@ -113,87 +138,132 @@ class _Problem:
                 yield from gains.reshape(-1, self.size, basis.shape[1])
 
 
-class _BaseSCML(IterativeLearner, MahalanobisMixin):
-    _rules = {
-        "beta": params.NON_NEGATIVE,
-        "basis": params.one_of("triplet_diffs") | params.ARRAY,
-        "n_basis": params.COUNT | params.NONE,
-        "gamma": params.POSITIVE,
-        "output_iter": params.COUNT,
-        "batch_size": params.COUNT,
-    }
+@dataclass(frozen=True)
+class SCMLProblem:
+    """The arguments that `SCML` and its twin share, as they document them."""
 
-    def _make_basis(self, triplets: Tuples, rng: Generator) -> Array:
-        d = triplets.n_features
-        if isinstance(self.basis, str):
-            return triplet_bases(triplets, self.n_basis or 80 * d, rng)
-        return unit_rows(check_basis(self.basis, d))
-
-    def _prepare(self, triplets: Tuples) -> tuple[_Problem, DualAveraging]:
-        rng = params.check_rng(self.random_state)
-        if not hasattr(self, "basis_"):
-            self.basis_ = self._make_basis(triplets, rng)
-        problem = _Problem(triplets, self.basis_, self.beta, self.batch_size, rng)
-        if hasattr(self, "_state_"):
-            return problem, DualAveraging(**self._state_)
-        if not problem.unit:
-            raise ValueError("The points of every triplet are all identical.")
-        # Steps are relative to the weights that put a typical pair at distance 1.
-        step = _STEP / self.gamma / np.sqrt(self.basis_.size)
-        start = getattr(self, "weights_", np.zeros(len(self.basis_)))
-        return problem, DualAveraging.at(start, problem.unit / step)
-
-    def _adopt(self, weights: Array) -> None:
-        if not weights.any():
-            raise ValueError(
-                f"Every basis got zero weight: none gains more than beta={self.beta} "
-                "costs. Lower beta, or check that the triplets do not contradict each "
-                "other."
-            )
-        self.weights_ = weights
-        self.components_ = _components(self.basis_, weights)
-
-    def _fit_tuples(self, triplets: Tuples) -> None:
-        problem, state = self._prepare(triplets)
-        batches = partial(problem.batches, state.unit)
-        args = state, batches, problem.objective, problem.beta * self.batch_size
-        self._adopt(self._solve(dual_averaging, *args, every=self.output_iter))
-
-    def _partial_fit_tuples(self, triplets: Tuples) -> None:
-        problem, state = self._prepare(triplets)
-        n_steps = -(-len(triplets) // self.batch_size)
-        with progress_bar(type(self).__name__, self.verbose) as report:
-            batches = problem.batches(state.unit, n_steps)
-            self._adopt(state.advance(batches, problem.beta * self.batch_size))
-            self._record_update(n_steps, problem.objective(self.weights_))
-            report(self.loss_curve_[-1])
-        self._state_: dict = vars(state)
+    beta: float
+    basis: str | ArrayLike
+    n_basis: int | None
+    gamma: float
+    output_iter: int
+    batch_size: int
 
 
-_documented = documented(
-    beta="""
-beta : float, default=1e-5
-    The weight of the L1 penalty, in the unit of a squared distance. It is scaled down
-    with the data, where differences are below 0.1 a coordinate.""",
-    steps="""
-gamma : float, default=5e-3
-    The larger, the shorter the solver's steps.
-max_iter : int, default=10000
-    The number of stochastic steps. All are taken.
-output_iter : int, default=500
-    The objective is checked every so many steps, and the best iterate is kept.
-batch_size : int, default=10
-    The triplets in each step.""",
-    weights_="""
-basis_ : ndarray of shape (n_basis, n_features)
-    The bases, of unit length.
-weights_ : ndarray of shape (n_basis,)
-    Their weights, many of them zero.""",
-)
+@dataclass(frozen=True)
+class Mixture:
+    """Bases, as rows of unit length, and their weights."""
+
+    basis: Array
+    weights: Array
+
+    @classmethod
+    def empty(cls, basis: Array) -> Mixture:
+        """Give every basis a weight of 0."""
+        return cls(basis, np.zeros(len(basis)))
+
+    def attributes(self) -> tuple[Array, Array, Array]:
+        """Return the components, the bases and the weights."""
+        return _components(self.basis, self.weights), self.basis, self.weights
 
 
-@_documented
-class SCML(_TripletsClassifierMixin, _BaseSCML):
+def _problem(model: SCML | SCML_Supervised) -> SCMLProblem:
+    return SCMLProblem(
+        model.beta,
+        model.basis,
+        model.n_basis,
+        model.gamma,
+        model.output_iter,
+        model.batch_size,
+    )
+
+
+def _prepare(
+    problem: SCMLProblem,
+    triplets: Tuples,
+    rng: Generator,
+    start: Mixture | None,
+    state: DualAveraging | None = None,
+) -> tuple[_Batches, DualAveraging]:
+    """Return the batches, and a state that the solver may change."""
+    d = triplets.n_features
+    if start is None and isinstance(problem.basis, str):
+        n_basis = problem.n_basis or _TRIPLET_BASES * d
+        start = Mixture.empty(triplet_bases(triplets, n_basis, rng))
+    elif start is None:
+        start = Mixture.empty(unit_rows(check_basis(problem.basis, d)))
+    batches = _Batches(triplets, start.basis, problem.beta, problem.batch_size, rng)
+    if state is not None:
+        return batches, replace(state)
+    if not batches.unit:
+        raise ValueError("The points of every triplet are all identical.")
+    # Steps are relative to the weights that put a typical pair at distance 1.
+    step = _STEP / problem.gamma / np.sqrt(start.basis.size)
+    return batches, DualAveraging.at(start.weights, batches.unit / step)
+
+
+def _mixture(basis: Array, weights: Array, beta: float) -> Mixture:
+    if not weights.any():
+        raise ValueError(
+            f"Every basis got zero weight: none gains more than beta={beta} costs. "
+            "Lower beta, or check that the triplets do not contradict each other."
+        )
+    return Mixture(basis, weights)
+
+
+def fit_scml(
+    problem: SCMLProblem, triplets: Tuples, solver: Solver, start: Mixture | None = None
+) -> Result[Mixture]:
+    """Weigh the bases of `start`, or else those that the problem asks for."""
+    batches, state = _prepare(problem, triplets, solver.rng(), start)
+    result = solver.run(
+        dual_averaging,
+        state,
+        partial(batches.gains, state.unit),
+        batches.objective,
+        batches.beta * problem.batch_size,
+        every=problem.output_iter,
+    )
+    return result.with_solution(_mixture(batches.basis, result.solution, problem.beta))
+
+
+def update_scml(
+    problem: SCMLProblem,
+    batch: Tuples,
+    solver: Solver,
+    start: Mixture | None,
+    state: DualAveraging | None,
+) -> tuple[Result[Mixture], DualAveraging]:
+    """Return the same after about one pass over a batch, and the solver's state."""
+    batches, state = _prepare(problem, batch, solver.rng(), start, state)
+    n_steps = -(-len(batch) // problem.batch_size)
+    with progress_bar(solver.name, solver.verbose) as report:
+        gains = batches.gains(state.unit, n_steps)
+        weights = state.advance(gains, batches.beta * problem.batch_size)
+        report(loss := batches.objective(weights))
+    mixture = _mixture(batches.basis, weights, problem.beta)
+    return Result(mixture, [loss], converged=False, steps=n_steps), state
+
+
+def _from_neighborhoods(
+    problem: SCMLProblem,
+    data: Labelled,
+    ks: tuple[int, int],
+    seed: Seed,
+    start: Mixture | None,
+) -> tuple[Tuples, Mixture | None]:
+    """Return triplets of neighbours, and the start, which 'lda' makes if need be."""
+    rng = params.check_rng(seed)
+    rows, labels = Classes(data.target).sample(_MAX_POINTS, rng)
+    X = data.points.select(rows).read()
+    if start is None and isinstance(problem.basis, str) and problem.basis == "lda":
+        n_basis = problem.n_basis or _LDA_BASES * X.shape[1]
+        start = Mixture.empty(local_discriminant_bases(X, labels, n_basis, rng))
+    triplets = knn_triplets(Rows(X), Classes(labels), *ks)
+    return Tuples.unweighted(Rows(X, triplets)), start
+
+
+class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     """Sparse Compositional Metric Learning, from triplets.
 
     The metric is a sparse, non-negative mix of many rank-one metrics.
@@ -201,22 +271,50 @@ class SCML(_TripletsClassifierMixin, _BaseSCML):
 
     Parameters
     ----------
-    $beta
+    beta : float, default=1e-5
+        The weight of the L1 penalty, in the unit of a squared distance. It is scaled
+        down with the data, where differences are below 0.1 a coordinate.
     basis : 'triplet_diffs' or array-like, default='triplet_diffs'
         The directions to mix: those that best order random groups of the triplets,
         or the rows of an (n_basis, n_features) array.
     n_basis : int, default=None
         How many to generate. None means ``80 * n_features``.
-    $steps
-    $common
-    $warm_start
+    gamma : float, default=5e-3
+        The larger, the shorter the solver's steps.
+    max_iter : int, default=10000
+        The number of stochastic steps. All are taken.
+    output_iter : int, default=500
+        The objective is checked every so many steps, and the best iterate is kept.
+    batch_size : int, default=10
+        The triplets in each step.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
 
     Attributes
     ----------
-    $components_
-    $weights_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    basis_ : ndarray of shape (n_basis, n_features)
+        The bases, of unit length.
+    weights_ : ndarray of shape (n_basis,)
+        Their weights, many of them zero.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
 
     Examples
     --------
@@ -226,18 +324,25 @@ class SCML(_TripletsClassifierMixin, _BaseSCML):
     1.0
     """
 
+    basis_: Array
+    weights_: Array
+    _rules = _RULES
+    _stream_: Stream[DualAveraging | None] = Stream(None)
+    __metadata_request__fit = {"triplets": UNUSED}
+    __metadata_request__partial_fit = {"triplets": UNUSED}
+
     def __init__(
         self,
         beta: float = 1e-5,
-        basis: Any = "triplet_diffs",
+        basis: Literal["triplet_diffs"] | ArrayLike = "triplet_diffs",
         n_basis: int | None = None,
         gamma: float = 5e-3,
         max_iter: int = 10000,
         output_iter: int = 500,
         batch_size: int = 10,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         *,
         warm_start: bool = False,
     ) -> None:
@@ -253,9 +358,86 @@ class SCML(_TripletsClassifierMixin, _BaseSCML):
         self.random_state = random_state
         self.warm_start = warm_start
 
+    @atomic
+    def fit(
+        self,
+        triplets: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the metric from triplets.
 
-@_documented
-class SCML_Supervised(TuplesFromLabels, _BaseSCML):
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            In each (a, b, c), a is closer to b than to c. With a preprocessor,
+            (n_triplets, 3) indicators.
+        y : array-like, optional
+            Accepted for the sake of pipelines; it must be None or all +1.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        start = (
+            Mixture(self.basis_, self.weights_)
+            if self.warm_start and self._has_model()
+            else None
+        )
+        rows = self._read(triplets, _TRIPLETS, warm=self.warm_start)
+        data = self._compare(rows, y, sample_weight)
+        result = fit_scml(
+            _problem(self), data, Solver.of(self, seed=self.random_state), start
+        )
+        self.components_, self.basis_, self.weights_ = result.solution.attributes()
+        self._stream_ = Stream(None)
+        return self._record(result)
+
+    @atomic
+    def partial_fit(
+        self,
+        triplets: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Update the metric with a batch of triplets.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            In each (a, b, c), a is closer to b than to c. With a preprocessor,
+            (n_triplets, 3) indicators.
+        y : array-like, optional
+            Accepted for the sake of pipelines; it must be None or all +1.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        start = Mixture(self.basis_, self.weights_) if self._has_model() else None
+        batch = self._compare(self._read_batch(triplets, _TRIPLETS), y, sample_weight)
+        seed = self._stream_.seed(self.random_state)
+        result, state = update_scml(
+            _problem(self),
+            batch,
+            Solver.of(self, seed=seed),
+            start,
+            self._stream_.state,
+        )
+        self.components_, self.basis_, self.weights_ = result.solution.attributes()
+        self._stream_ = Stream.after(state, seed)
+        return self._record_batch(result)
+
+
+class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """SCML on triplets of each point's nearest neighbours.
 
     Above 20,000 points, the triplets come from a random sample of that size.
@@ -266,7 +448,9 @@ class SCML_Supervised(TuplesFromLabels, _BaseSCML):
         The neighbours of the same class that each point forms triplets with.
     k_impostor : int, default=10
         The neighbours of other classes.
-    $beta
+    beta : float, default=1e-5
+        The weight of the L1 penalty, in the unit of a squared distance. It is scaled
+        down with the data, where differences are below 0.1 a coordinate.
     basis : {'lda', 'triplet_diffs'} or array-like, default='lda'
         The directions to mix: Fisher's directions in the neighbourhoods of k-means
         centres, those that best order random groups of the triplets, or the rows of
@@ -274,42 +458,74 @@ class SCML_Supervised(TuplesFromLabels, _BaseSCML):
     n_basis : int, default=None
         How many to generate. None means ``20 * n_features`` for 'lda', and
         ``80 * n_features`` for 'triplet_diffs'.
-    $steps
-    $common
-    $warm_start
-    $unlabeled
+    gamma : float, default=5e-3
+        The larger, the shorter the solver's steps.
+    max_iter : int, default=10000
+        The number of stochastic steps. All are taken.
+    output_iter : int, default=500
+        The objective is checked every so many steps, and the best iterate is kept.
+    batch_size : int, default=10
+        The triplets in each step.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
 
     Attributes
     ----------
-    $components_
-    $weights_
-    $iterations_
-    $features_
+    components_ : ndarray of shape (n_components, n_features)
+        The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
+    basis_ : ndarray of shape (n_basis, n_features)
+        The bases, of unit length.
+    weights_ : ndarray of shape (n_basis,)
+        Their weights, many of them zero.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
     """
 
-    _rules = {
+    basis_: Array
+    weights_: Array
+    _rules = _RULES | {
         "k_genuine": params.COUNT,
         "k_impostor": params.COUNT,
         "basis": params.one_of("lda", "triplet_diffs") | params.ARRAY,
     }
+    _stream_: Stream[DualAveraging | None] = Stream(None)
 
     def __init__(
         self,
         k_genuine: int = 3,
         k_impostor: int = 10,
         beta: float = 1e-5,
-        basis: Any = "lda",
+        basis: Literal["lda", "triplet_diffs"] | ArrayLike = "lda",
         n_basis: int | None = None,
         gamma: float = 5e-3,
         max_iter: int = 10000,
         output_iter: int = 500,
         batch_size: int = 10,
         verbose: bool = False,
-        preprocessor: Any = None,
-        random_state: Any = None,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
         *,
         warm_start: bool = False,
-        unlabeled: Any = "auto",
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.k_genuine = k_genuine
         self.k_impostor = k_impostor
@@ -326,20 +542,65 @@ class SCML_Supervised(TuplesFromLabels, _BaseSCML):
         self.warm_start = warm_start
         self.unlabeled = unlabeled
 
-    def _is_stochastic(self, rows: Rows) -> bool:
-        return len(rows) > _MAX_POINTS
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draw triplets from the labels, and learn the metric from them.
 
-    def _make_tuples(self, points: Rows, classes: Classes, rng: Generator) -> Tuples:
-        rows, labels = classes.sample(_MAX_POINTS, rng)
-        X = points.select(rows).read()
-        if (
-            isinstance(self.basis, str)
-            and self.basis == "lda"
-            and not hasattr(self, "basis_")
-        ):
-            n_basis = self.n_basis or 20 * points.n_features
-            self.basis_ = local_discriminant_bases(X, labels, n_basis, rng)
-        triplets = knn_triplets(
-            Rows(X), Classes(labels), self.k_genuine, self.k_impostor
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        start = (
+            Mixture(self.basis_, self.weights_)
+            if self.warm_start and self._has_model()
+            else None
         )
-        return Tuples.unweighted(Rows(X, triplets))
+        points = self._read(X, _POINTS, _SAMPLING, warm=self.warm_start)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        problem, ks = _problem(self), (self.k_genuine, self.k_impostor)
+        triplets, start = _from_neighborhoods(
+            problem, data, ks, self.random_state, start
+        )
+        result = fit_scml(
+            problem, triplets, Solver.of(self, seed=self.random_state), start
+        )
+        self.components_, self.basis_, self.weights_ = result.solution.attributes()
+        self._stream_ = Stream(None)
+        return self._record(result)
+
+    @atomic
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Update the metric with tuples drawn from one batch of labelled points.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        start = Mixture(self.basis_, self.weights_) if self._has_model() else None
+        points = self._read_batch(X, _POINTS, _SAMPLING)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        problem, ks = _problem(self), (self.k_genuine, self.k_impostor)
+        seed = self._stream_.seed(self.random_state)
+        batch, start = _from_neighborhoods(problem, data, ks, seed, start)
+        result, state = update_scml(
+            problem, batch, Solver.of(self, seed=seed), start, self._stream_.state
+        )
+        self.components_, self.basis_, self.weights_ = result.solution.attributes()
+        self._stream_ = Stream.after(state, seed)
+        return self._record_batch(result)

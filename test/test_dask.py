@@ -31,11 +31,16 @@ def chunked(array, rows=25):
     return da.from_array(array, chunks=(rows,) + (1,) * (array.ndim - 1))
 
 
+def runs_on_dask(cls):
+    closed_forms = ("Covariance", "GMML", "KISSME", "MMC", "RCA", "SDML")
+    return takes(cls, "solver") or cls.__name__.startswith(closed_forms)
+
+
 def refuse_to_compute(*args, **kwargs):
     raise AssertionError("something was computed")
 
 
-@each(lambda cls: cls._runs_on_dask and not takes(cls, "alpha"))
+@each(lambda cls: runs_on_dask(cls) and not takes(cls, "alpha"))
 def test_dask_gives_the_in_memory_result(cls):
     expected = fit(cls, X, y)
     formed = make(cls).fit(*map(chunked, arguments(cls, X, y)))
@@ -55,7 +60,7 @@ def test_rows_sorted_by_class_do_not_spoil_the_blocks(cls):
     assert neighbor_accuracy(model, X_test, y_test) > 0.93
 
 
-@each(lambda cls: not cls._runs_on_dask)
+@each(lambda cls: not runs_on_dask(cls))
 def test_the_other_learners_say_that_they_cannot(cls):
     data, *labels = arguments(cls, X, y)
     with (

@@ -6,10 +6,11 @@ import references as ref
 from learners import assert_close, blobs, index_tuples
 from scipy import sparse
 
-from metric_learn._families.prior import PriorFrame
+from metric_learn._fitting.prior import PriorCoordinates
 from metric_learn._numerics.blocks import LocalBlocks
+from metric_learn._numerics.coordinates import Coordinates
 from metric_learn._numerics.margins import target_neighbors
-from metric_learn._numerics.starts import make_frame
+from metric_learn._numerics.starts import choose_start
 from metric_learn._numerics.threads import threaded
 from metric_learn.gblmnn import embedding_loss
 from metric_learn.hdsl import SparseTriplets
@@ -66,13 +67,13 @@ def test_lsml():
 @pytest.mark.parametrize("rank", [2, 4])
 def test_divergence_from_the_prior(rank):
     root, axes = normal(4, 4), np.linalg.qr(normal(4, rank, seed=3))[0]
-    frame = PriorFrame(root, axes, np.linspace(0.2, 1, rank))
+    coordinates = PriorCoordinates(root, axes, np.linspace(0.2, 1, rank))
 
     def reference(A):
-        L = frame.components(A)
+        L = coordinates.components(A)
         return ref.divergence(L.T @ L, root.T @ root)
 
-    assert_is(frame.divergence, reference, normal(rank, rank, seed=4))
+    assert_is(coordinates.divergence, reference, normal(rank, rank, seed=4))
 
 
 @pytest.mark.parametrize("shape", [(4,), (4, 4)])
@@ -148,20 +149,23 @@ def test_float32_on_threads_agrees_with_float64(make_loss, scale):
 def test_shrinkage_is_zero_at_the_start_only(free_scale, rank):
     X, y = sorted_points((10, 10))
     init = normal(rank, 5)
-    options = {"classes": True, "damping": 0.1, "span": True}
-    frame = make_frame(X, y, init, rank, None, **options)
-    assert_close(frame.components(frame.start), init)
-    assert frame.shrinkage(2, free_scale, frame.start)[0] == pytest.approx(0, abs=1e-10)
+    coordinates = Coordinates.around(
+        choose_start(X, y, init, rank, None, span=True), 0.1
+    )
+    assert_close(coordinates.components(coordinates.start), init)
+    assert coordinates.shrinkage(2, free_scale, coordinates.start)[0] == pytest.approx(
+        0, abs=1e-10
+    )
 
     A = normal(rank, 5, seed=7)
-    value, gradient = frame.shrinkage(2, free_scale, A)
+    value, gradient = coordinates.shrinkage(2, free_scale, A)
     assert value > 0
     assert_close(
         gradient,
-        ref.finite_differences(lambda A: frame.shrinkage(2, free_scale, A)[0], A),
+        ref.finite_differences(lambda A: coordinates.shrinkage(2, free_scale, A)[0], A),
     )
     if rank == 5:
-        relative = frame.components(A) @ np.linalg.inv(init)
+        relative = coordinates.components(A) @ np.linalg.inv(init)
         M = relative.T @ relative
         size = 5 * np.log(np.trace(M) / 5) if free_scale else np.trace(M) - 5
         assert value == pytest.approx(2 * (size - np.linalg.slogdet(M)[1]))

@@ -162,16 +162,20 @@ def test_lmnn(data, mu):
     assert model.loss_curve_[-1] == pytest.approx(value)
 
 
-def test_lmnn_on_a_working_set_reaches_the_same_optimum():
-    X, y = blobs(2000, 6, n_classes=4, spread=3.5)
-    fast, exact = LMNN(alpha=0).fit(X, y), LMNN(alpha=0, convergence_tol=1e-7).fit(X, y)
-    targets = ref.targets(X, y, 3)
-    value, best = (
-        ref.lmnn_loss(ref.embedded(m.transform(X)), y, targets, 0.5)
-        for m in (fast, exact)
-    )
-    assert value == pytest.approx(best, rel=1e-3)
-    assert fast.loss_curve_[-1] == pytest.approx(value, rel=1e-4)
+def test_lmnn_on_a_working_set():
+    X, y = blobs(1200, 4, n_classes=4, spread=4)
+    model, targets, M = LMNN(alpha=0).fit(X, y), ref.targets(X, y, 3), psd(X)
+    distances_from = ref.embedded(model.transform(X))
+    value = ref.lmnn_loss(distances_from, y, targets, 0.5)
+    # Leaving out hinges, here those far from active, bounds the optimum from below.
+    table = np.array([distances_from(i) for i in range(len(X))])
+    i, j = np.array([(i, j) for i, own in enumerate(targets) for j in own]).T
+    close = table[i] < 1.5 * (1 + table[i, j, None])
+    pair, other = np.nonzero(close & (y[i, None] != y))
+    pull = lengths(M, X[i] - X[j])
+    push = cp.pos(1 + pull[pair] - lengths(M, X[i[pair]] - X[other]))
+    assert value == pytest.approx(minimum(cp.sum(pull) + cp.sum(push)) / 2, rel=1e-3)
+    assert model.loss_curve_[-1] == pytest.approx(value, rel=1e-4)
 
 
 def gains(triplets, basis):

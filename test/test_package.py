@@ -2,11 +2,15 @@
 
 import ast
 import importlib
+import inspect
+import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
+from learners import each
 
 import metric_learn
 
@@ -14,12 +18,16 @@ ROOT = Path(metric_learn.__file__).parent
 #: A module may import from its own layer or a lower one. The rest are on top.
 LAYERS = {
     "exceptions": 0,
+    "_typing": 0,
     "_numerics": 0,
     "_solvers": 1,
     "_util": 2,
-    "base_metric": 3,
-    "constraints": 3,
-    "_families": 4,
+    "_fitting": 3,
+    "_pickles": 3,
+    "base_metric": 4,
+    "_classifiers": 4,
+    "_mixins": 4,
+    "constraints": 4,
 }
 
 
@@ -62,3 +70,58 @@ def test_extras_and_tools_load_only_on_use():
     )
     with pytest.raises(AttributeError, match="nothing"):
         _ = metric_learn.nothing
+
+
+@each()
+def test_a_fit_stands_in_its_own_class_above_few_bases(cls):
+    assert "fit" in vars(cls)
+    assert hasattr(cls, "partial_fit") == ("partial_fit" in vars(cls))
+    assert sum(c.__module__.startswith("metric_learn") for c in cls.__mro__) <= 8
+
+
+def test_few_lines_probe_self():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.rglob("*.py"))
+    assert len(re.findall(r"(?:hasattr|getattr|vars)\(self[,)]", source)) <= 10
+
+
+def public_callables():
+    for name in ("", "base_metric", "constraints", *metric_learn._TOOLS):
+        module = importlib.import_module(f"metric_learn.{name}".rstrip("."))
+        for member in filter(callable, map(vars(module).get, module.__all__)):
+            for name, func in inspect.getmembers(member, inspect.isroutine):
+                if name[0] != "_" or name == "__init__":
+                    yield func
+            if not inspect.isclass(member):
+                yield member
+
+
+def test_public_annotations_resolve_and_are_not_any():
+    ours = [
+        func
+        for func in public_callables()
+        if str(getattr(func, "__module__", "")).startswith("metric_learn")
+    ]
+    assert len(ours) > 400
+    for func in ours:
+        hints = typing.get_type_hints(func)
+        assert "return" in hints
+        # Options that go on to matplotlib can be anything.
+        assert {n for n, hint in hints.items() if hint is typing.Any} <= {"kwargs"}, (
+            func
+        )
+
+
+def test_mypy_finds_a_misspelt_attribute_and_a_wrong_choice(tmp_path):
+    program = """
+from metric_learn import ITML, NCA
+from metric_learn.preprocessing import TupleTransformer
+NCA().max_iter
+NCA().max_itre
+ITML().fit([], []).bound_
+TupleTransformer(NCA()).transfomer
+NCA(solver="adam")
+"""
+    (tmp_path / "program.py").write_text(program)
+    command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
+    found = subprocess.run(command, cwd=ROOT.parent, capture_output=True, text=True)
+    assert re.findall(r"program.py:(\d+): error", found.stdout) == list("5678")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from learners import LEARNERS, arguments, assert_close, blobs, make
+from learners import LEARNERS, arguments, assert_close, blobs, make, scores
 
 import metric_learn
 from metric_learn.neighbors import MetricKNeighborsClassifier
@@ -95,11 +95,24 @@ def record():
     ]
 
 
+def resumed(cases):
+    """Return the scores of each stream once it has taken two more batches."""
+    found = {}
+    for number, case in enumerate(cases):
+        model, given = case["model"], case["given"]
+        if hasattr(model, "partial_fit"):
+            model.partial_fit(*(argument[15:] for argument in given))
+            model.partial_fit(*(argument[:30] for argument in given))
+            found[f"{number} {type(model).__name__}"] = scores(model, case["X"])
+    return found
+
+
 @pytest.mark.parametrize(
     "path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem
 )
 def test_released_pickles_open_and_give_their_outputs(path):
-    for case in pickle.loads(path.read_bytes()):
+    cases = pickle.loads(path.read_bytes())
+    for case in cases:
         model, X = case["model"], case["X"]
         found = outputs(model, X, case["given"])
         for name, expected in case["outputs"].items():
@@ -112,10 +125,11 @@ def test_released_pickles_open_and_give_their_outputs(path):
             model.get_params(deep=False).keys()
             == inspect.signature(type(model)).parameters.keys()
         )
-        if hasattr(model, "partial_fit"):
-            assert np.isfinite(
-                model.partial_fit(*case["given"]).pairwise_score(X)
-            ).all()
+    with np.load(path.with_suffix(".resumed.npz")) as expected:
+        found = resumed(cases)
+        assert found.keys() == set(expected)
+        for name, value in found.items():
+            assert_close(value, expected[name], 1e-4)
 
 
 def test_this_version_has_a_pickle_of_every_learner():
@@ -133,3 +147,5 @@ if __name__ == "__main__":
     listed.write_text("\n".join(sorted(earlier | signatures())) + "\n")
     if not stored.exists():
         stored.write_bytes(pickle.dumps(record(), protocol=4))
+        cases = pickle.loads(stored.read_bytes())
+        np.savez_compressed(stored.with_suffix(".resumed.npz"), **resumed(cases))

@@ -21,6 +21,8 @@ from learners import (
 from scipy import sparse
 
 from metric_learn import Constraints
+from metric_learn._util.calibration import check_calibration
+from metric_learn._util.training import Accepts
 from metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
 
 seeds = st.integers(0, 1000)
@@ -106,8 +108,12 @@ def test_the_names_of_the_labels_do_not_matter(cls, data, names):
 
 
 class Plain(_PairsClassifierMixin, MahalanobisMixin):
-    def _fit_tuples(self, tuples):
+    """A pair learner whose distance is that of its one feature."""
+
+    def fit(self, pairs, y, threshold_params=None):
         self.components_ = np.eye(1)
+        data = self._label(self._read(pairs, Accepts(2)), y, None)
+        return self._calibrate(data, check_calibration(threshold_params))
 
 
 @settings(max_examples=150)

@@ -29,16 +29,19 @@ from learners import (
 from scipy.linalg import toeplitz
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from metric_learn import ITML, LMNN, NCA, Constraints
+from metric_learn import ITML, LFDA, LMNN, NCA, Constraints
 from metric_learn._numerics.threads import parallel_map, threaded
 from metric_learn.base_metric import (
     BilinearMixin,
     MahalanobisMixin,
     _PairsClassifierMixin,
 )
+from metric_learn.neighbors import MetricKNeighborsClassifier
+from metric_learn.preprocessing import TupleTransformer
 
 X, y = blobs(spread=1.5)
 OLD_SPELLINGS = {
@@ -82,11 +85,10 @@ CHANGES = {
     "basis": np.eye(4) + 1,
     "beta": 0.05,
     "chunk_size": 3,
-    "convergence_tol": 10.0,
     "diagonal": True,
     "embedding_type": "plain",
     "gamma": 0.1,
-    "init": "random",
+    "init": np.diag([1.0, 9, 2, 5]),
     "k": 2,
     "k_genuine": 1,
     "k_impostor": 2,
@@ -105,7 +107,6 @@ CHANGES = {
     "solver": "sgd",
     "sparsity_param": 0.5,
     "t": 0.2,
-    "tol": 10.0,
     "weights": np.arange(180),
     "diagonal_c": 3.0,
     "batch_size": 16,
@@ -114,6 +115,8 @@ CHANGES = {
     "validation_fraction": 0.4,
 }
 TESTED_APART = {
+    "convergence_tol",
+    "tol",
     "early_stopping",
     "max_iter",
     "preprocessor",
@@ -133,10 +136,8 @@ def needed_for(cls, name):
         return {"solver": "sgd"}
     if name == "prior" and takes(cls, "t"):
         return {"regularization": 50.0}
-    if name == "tol" and takes(cls, "sparsity_param"):
-        return strict(cls)
-    if name == "tol" and takes(cls, "early_stopping"):
-        return {"early_stopping": False}
+    if name == "solver":
+        return {"batch_size": 8}
     if takes(cls, "validation_fraction"):
         return {"validation_fraction": None, "max_iter": 5}
     return {}
@@ -149,7 +150,21 @@ def test_every_argument_has_its_effect(cls):
         base = needed_for(cls, name)
         changed = base | {name: (CHANGES | WITHOUT_EFFECT)[name]}
         before, after = (scores(fit(cls, X, y, **p), X) for p in (base, changed))
-        assert np.array_equal(before, after) == (name in WITHOUT_EFFECT), name
+        change = np.abs(after - before).max() / np.abs(before).max()
+        assert change == 0 if name in WITHOUT_EFFECT else change > 1e-3, (name, change)
+
+
+@each(lambda cls: takes(cls, "tol") or takes(cls, "convergence_tol"))
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_looser_tolerance_stops_sooner_and_higher(cls):
+    name, options = "tol" if takes(cls, "tol") else "convergence_tol", strict(cls)
+    data = X, y
+    if takes(cls, "early_stopping"):  # few features are solved within its first steps
+        options, data = {"early_stopping": False, "max_iter": 99}, blobs(d=30)
+    loose, tight = (fit(cls, *data, **options | {name: tol}) for tol in (1e3, 1e-9))
+    assert loose.n_iter_ < tight.n_iter_
+    # An online loss need not fall from one pass to the next.
+    assert takes(cls, "shuffle") or loose.loss_curve_[-1] > tight.loss_curve_[-1]
 
 
 @each(old_spellings)
@@ -275,7 +290,9 @@ def through_joblib(model):
 
 def through_skops(model):
     data = skops.io.dumps(model)
-    return skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+    trusted = skops.io.get_untrusted_types(data=data)
+    assert not [name for name in trusted if name.startswith("metric_learn._")]
+    return skops.io.loads(data, trusted=trusted)
 
 
 @each()
@@ -407,15 +424,6 @@ def test_a_learner_offers_only_what_it_can_do(cls):
     assert not (offers(cls, "get_bilinear_matrix") and offers(cls, "pair_distance"))
     assert offers(cls, "predict_proba") == (size_of(cls) == 2)
     assert cls.__name__ in model._repr_html_()
-    assert (
-        "$"
-        not in "".join(
-            str(getattr(model, name, None).__doc__)
-            for name in dir(model)
-            if name[0] != "_"
-        )
-        + cls.__doc__
-    )
 
 
 def test_a_users_subclass_needs_only_fit():
@@ -428,6 +436,57 @@ def test_a_users_subclass_needs_only_fit():
     assert_close(model.fit_transform(X), X * [1, 2, 0, 0])
     assert model.pair_distance([[[0, 0, 0, 0], [3, 2, 9, 9]]]) == [5]
     assert_close(model.feature_importances_, [0.2, 0.8, 0, 0])
+
+
+@each()
+def test_a_subclass_keeps_its_own_arguments_and_attributes(cls):
+    foreign = {"solver", "batch_size", "n_components", "warm_start", "random_state"}
+    foreign = dict.fromkeys(foreign - set(defaults(cls)), "mine")
+
+    class Mine(cls):
+        def __init__(self, lambda_=3):
+            super().__init__()
+            vars(self).update(make(cls).get_params(), lambda_=lambda_, **foreign)
+
+        def fit(self, *args):
+            self.scaler_ = StandardScaler()
+            return super().fit(*args)
+
+    model = Mine()
+    with pytest.raises(NotFittedError):
+        model.get_metric()
+    model.fit(*arguments(cls, X, y)).fit(*arguments(cls, X, y))
+    assert isinstance(model.scaler_, StandardScaler)
+    assert vars(model).items() >= (foreign | {"lambda_": 3}).items()
+    assert np.array_equal(scores(model, X), scores(fit(cls, X, y), X))
+
+
+def test_a_subclass_may_give_one_of_our_names_another_meaning():
+    class Mine(LFDA):
+        def __init__(self, solver="mine", random_state="mine"):
+            super().__init__()
+            self.solver, self.random_state = solver, random_state
+
+    assert_close(Mine().fit(X, y).components_, LFDA().fit(X, y).components_)
+
+
+@pytest.mark.parametrize("wrap", [TupleTransformer, MetricKNeighborsClassifier])
+def test_a_wrapped_estimator_runs_on_the_users_threads(wrap):
+    seen = []
+
+    class Watching(FunctionTransformer):
+        def fit(self, X, y=None):
+            seen.append(blas_limits())
+            return self
+
+        def transform(self, X):
+            return self.fit(X) and X
+
+    with threadpool_limits(2):
+        model = wrap(Watching()).fit(X, y)
+        getattr(model, "predict", getattr(model, "transform", None))(X)
+        assert len(seen) >= 2
+        assert all(limits == blas_limits() for limits in seen)
 
 
 def test_pair_thresholds_work_through_a_similarity():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
@@ -16,6 +16,12 @@ Objective: TypeAlias = Callable[[Array], tuple[float, Array]]
 
 #: Elements in a piece of work that stays within a core's cache.
 TILE_SIZE = 2**18
+#: The rows of a tile. With fewer, a product spends its time packing the other operand.
+_LEAST_TILE_ROWS, _MOST_TILE_ROWS = 64, 256
+#: Fewer points than this cost the same in either precision.
+_SINGLE_PAYS = 300
+#: Up to this squared length, float32 resolves a squared distance of 1 to 0.1 %.
+_SINGLE_REACH = 1e4
 
 
 def is_dask(data: object) -> bool:
@@ -24,11 +30,11 @@ def is_dask(data: object) -> bool:
     return module is not None and isinstance(data, module.Array)
 
 
-def as_float(X: Matrix) -> Matrix:
-    """Return `X` in float64, sparse if it was, and copied only if it must be."""
+def as_float(X: Matrix, dtype: DTypeLike = np.float64) -> Matrix:
+    """Return `X` in `dtype`, sparse if it was, and copied only if it must be."""
     if sparse.issparse(X):
-        return sparse.csr_array(X, dtype=np.float64)
-    return np.asarray(X, dtype=np.float64, order="C")
+        return sparse.csr_array(X, dtype=dtype)
+    return np.asarray(X, dtype=dtype, order="C")
 
 
 def as_dense(X: Matrix) -> Array:
@@ -52,10 +58,8 @@ def squared_norms(X: Matrix) -> Array:
 
 def single_if_safe(X: Array, embedded: Array | None = None) -> Array:
     """Return centred points in float32, if that pays and keeps distances near 1."""
-    if (
-        len(X) < 300
-        or np.median(squared_norms(X if embedded is None else embedded)) > 1e4
-    ):
+    Z = X if embedded is None else embedded
+    if len(X) < _SINGLE_PAYS or np.median(squared_norms(Z)) > _SINGLE_REACH:
         return X
     return X.astype(np.float32)
 
@@ -73,8 +77,8 @@ def slices(n: int, size: int) -> list[slice]:
 
 def tiles(n_rows: int, n_columns: int) -> list[slice]:
     """Cut the rows of an all-pairs computation into cache-sized runs."""
-    # With few rows, a matrix product spends its time packing the other operand.
-    return slices(n_rows, min(256, max(64, TILE_SIZE // max(n_columns, 1))))
+    height = TILE_SIZE // max(n_columns, 1)
+    return slices(n_rows, min(_MOST_TILE_ROWS, max(_LEAST_TILE_ROWS, height)))
 
 
 def ranks_within(counts: Array) -> Array:

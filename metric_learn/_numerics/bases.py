@@ -13,6 +13,12 @@ from .tuples import Tuples
 _NEIGHBORHOODS = (10, 20)
 #: The classes that one neighbourhood tells apart, at most.
 _LOCAL_CLASSES = 30
+#: Groups of triplets in a row that may yield no direction, before the search ends.
+_PATIENCE = 20
+#: Centres only need to spread over the data: these points each, and rounds, will do.
+_POINTS_PER_CENTRE, _KMEANS_ROUNDS = 50, 5
+#: This much of each column's own variance keeps a few points' scatter invertible.
+_RIDGE = 1e-3
 
 
 def unit_rows(vectors: Array) -> Array:
@@ -24,7 +30,7 @@ def triplet_bases(triplets: Tuples, n_basis: int, rng: Generator) -> Array:
     """Return directions along which random groups of triplets are well ordered."""
     size = min(max(triplets.n_features, 2), max(1, len(triplets) // 2))
     found, count, misses = [], 0, 0
-    while count < n_basis and misses < 20:
+    while count < n_basis and misses < _PATIENCE:
         a, b, c = triplets.sample(rng, size).rows.read()
         V = np.vstack([a - c, a - b])
         # Few triplets in many dimensions: the eigenvectors lie in their span.
@@ -34,7 +40,7 @@ def triplet_bases(triplets: Tuples, n_basis: int, rng: Generator) -> Array:
         found.append((span @ vectors[:, values > 1e-10 * np.abs(values).max()]).T)
         count += len(found[-1])
         misses = 0 if len(found[-1]) else misses + 1
-        if len(found) >= 4 * len(triplets) + 20:
+        if len(found) >= 4 * len(triplets) + _PATIENCE:
             break
     if not count:
         raise ValueError(
@@ -45,10 +51,10 @@ def triplet_bases(triplets: Tuples, n_basis: int, rng: Generator) -> Array:
 
 
 def _centres(X: Array, n: int, rng: Generator) -> Array:
-    """Run a few rounds of k-means: the centres only need to spread over the data."""
-    X = X[rng.permutation(len(X))[: 50 * n]]
+    """Run a few rounds of k-means."""
+    X = X[rng.permutation(len(X))[: _POINTS_PER_CENTRE * n]]
     centres = X[:n].copy()
-    for _ in range(5):
+    for _ in range(_KMEANS_ROUNDS):
         nearest = np.argmin(squared_norms(centres) - 2 * X @ centres.T, axis=1)
         order = np.argsort(nearest, kind="stable")
         centres[np.unique(nearest)] = centre_groups(X[order], nearest[order])[1]
@@ -71,8 +77,7 @@ def local_discriminant_bases(
     """Return Fisher's directions around k-means centres, for `X` sorted by class."""
     _, X = centre(X)
     scale = inverse_spread(X.var(axis=0))
-    # A little of each column's own variance keeps a few points' scatter invertible.
-    ridge = 1e-3 / np.where(scale > 0, scale, scale[scale > 0].min()) ** 2
+    ridge = _RIDGE / np.where(scale > 0, scale, scale[scale > 0].min()) ** 2
     sizes, norms = np.bincount(labels), squared_norms(X)
     ranks, starts = ranks_within(sizes), (np.cumsum(sizes) - sizes)[sizes > 0]
     each = len(_NEIGHBORHOODS) * min(len(starts) - 1, _LOCAL_CLASSES - 1, X.shape[1])

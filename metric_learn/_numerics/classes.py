@@ -10,6 +10,8 @@ from .threads import parallel_each
 
 #: Points of one class that stay together in a batch, to be each other's neighbours.
 _GROUP_SIZE = 16
+#: A `tie_margin` well above rounding, yet too small to pass over a nearer neighbour.
+TIE_MARGIN = 1e-5
 
 
 class Classes:

@@ -10,6 +10,7 @@ from math import sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from .arrays import (
     TILE_SIZE,
@@ -22,6 +23,8 @@ from .arrays import (
 )
 
 _EPS = np.finfo(np.float64).eps
+#: A fast cost is kept if it is this many times its rounding error.
+_PRECISION = 1e9
 
 
 def _check_vectors(u: ArrayLike, v: ArrayLike, n_features: int) -> Array:
@@ -42,6 +45,11 @@ class Geometry(ABC):
     """A way to compare queries with gallery points."""
 
     n_features: int
+
+    @property
+    @abstractmethod
+    def linear_part(self) -> Matrix:
+        """The matrix on which the comparison rests."""
 
     @abstractmethod
     def encode_queries(self, X: Matrix) -> Matrix:
@@ -84,7 +92,7 @@ class Geometry(ABC):
     def tile_scores(self, queries: Matrix, gallery: Matrix) -> Array:
         """Return all scores, recomputing those that cancellation has spoiled."""
         costs, error = self.tile(queries, gallery)
-        rows, columns = np.nonzero(np.abs(costs) < 1e9 * error[:, None])
+        rows, columns = np.nonzero(np.abs(costs) < _PRECISION * error[:, None])
         costs[rows, columns] = self.refine(queries, gallery, rows, columns)
         return self.scores(costs)
 
@@ -123,6 +131,10 @@ class Euclidean(Distance):
 
     n_features: int
 
+    @property
+    def linear_part(self) -> Matrix:
+        return sparse.identity(self.n_features)
+
     def encode_queries(self, X: Matrix) -> Matrix:
         return X
 
@@ -133,6 +145,10 @@ class LinearDistance(Distance):
     def __init__(self, components: Matrix) -> None:
         self.components = components
         self.n_features = components.shape[1]
+
+    @property
+    def linear_part(self) -> Matrix:
+        return self.components
 
     def encode_queries(self, X: Matrix) -> Matrix:
         return X @ self.components.T
@@ -164,6 +180,10 @@ class InnerProduct(Geometry):
 
     def __post_init__(self) -> None:
         self.n_features = self.left.shape[0]
+
+    @property
+    def linear_part(self) -> Matrix:
+        return self.left
 
     def encode_queries(self, X: Matrix) -> Matrix:
         return X @ self.left

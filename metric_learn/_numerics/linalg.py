@@ -11,6 +11,8 @@ RANK_TOLERANCE = 1e-11
 _CONSTANT_TOLERANCE = 1e-14
 #: How far a singular within-group scatter is shrunk toward a diagonal.
 _SHRINKAGE = 0.1
+#: From this width on, looking for a low rank first costs less than it can save.
+_WIDE = 200
 
 
 def fix_signs(vectors: Array) -> Array:
@@ -43,7 +45,7 @@ def _correlation_axes(scatter: Array) -> tuple[Array, Array, Array]:
     """Return column scales and the non-zero eigenpairs of the scaled matrix."""
     scale = inverse_spread(np.diag(scatter))
     correlation = scale[:, None] * scatter * scale
-    root = _thin_root(correlation) if len(scatter) > 200 else None
+    root = _thin_root(correlation) if len(scatter) > _WIDE else None
     if root is None:
         values, vectors = eigh(correlation)
     else:

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from .arrays import TILE_SIZE, Array, as_float, slices, squared_norms
-from .classes import class_neighbors, class_span, distance_factors
+from .classes import TIE_MARGIN, class_neighbors, class_span, distance_factors
 from .moments import centre
 
 
 def target_neighbors(X: Array, labels: Array, k: int) -> Array:
     """Return each point's `k` nearest of its class, padded with -1."""
     k = max(1, min(k, np.bincount(labels).max() - 1))
-    return class_neighbors(centre(X)[1], labels, k, same=True, tie_margin=1e-5)
+    return class_neighbors(centre(X)[1], labels, k, same=True, tie_margin=TIE_MARGIN)
 
 
 def target_differences(X: Array, targets: Array) -> tuple[Array, Array]:
@@ -94,18 +94,37 @@ def in_blocks(found: Iterable[Impostors], n: int, width: int) -> Iterator[Impost
             group, size = [], 0
 
 
-def hinges(
-    reach: Array, anchors: Array, distances: Array
-) -> tuple[float, Array, Array]:
-    """Sum ``[reach_ij - distance_il]₊`` over the pairs (i, l) and each target j.
+class MarginLoss:
+    """LMNN's loss as a function of squared distances, however those are measured.
 
-    `reach` has a row for each rank of target. Also returns how many hinges are
-    active for each of its entries, and for each pair.
+    It is ``μ Σ d_ij + (1 - μ) Σ [1 + d_ij - d_il]₊``, for the targets j and the
+    impostors l of each point i. `pulled` holds the d_ij and `exists` tells which
+    count, each with a row for each rank of target.
     """
-    per_target, per_pair = np.empty_like(reach), np.zeros_like(distances)
-    for rank, limits in enumerate(reach):
-        active = limits.take(anchors) > distances
-        per_target[rank] = np.bincount(anchors, active, minlength=len(limits))
-        per_pair += active
-    loss = np.vdot(as_float(per_target), reach) - as_float(per_pair) @ distances
-    return loss, per_target, per_pair
+
+    def __init__(self, pulled: Array, exists: Array, mu: float) -> None:
+        self._exists, self._mu = exists, mu
+        #: The squared distance within which an impostor violates each target's margin.
+        self.reach = np.where(exists, pulled + 1, -1)
+        #: The derivative of the loss by d_il, for each hinge that it makes active.
+        self.push = mu - 1
+
+    def hinges(self, pairs: Impostors, distances: Array) -> tuple[float, Array, Array]:
+        """Sum the hinges of some impostors, given their d_il.
+
+        Also returns how many are active for each target of the pairs' rows, and for
+        each pair.
+        """
+        reach = self.reach[:, pairs.rows]
+        per_target, per_pair = np.empty_like(reach), np.zeros_like(distances)
+        for rank, limits in enumerate(reach):
+            active = limits.take(pairs.anchors) > distances
+            per_target[rank] = np.bincount(pairs.anchors, active, len(limits))
+            per_pair += active
+        hinge = np.vdot(as_float(per_target), reach) - as_float(per_pair) @ distances
+        return hinge, per_target, per_pair
+
+    def total(self, hinge: float, per_target: Array) -> tuple[float, Array]:
+        """Return the loss and its derivative by each d_ij, given all the `hinges`."""
+        mu, pull = self._mu, np.sum(self.reach[self._exists] - 1, dtype=float)
+        return mu * pull + (1 - mu) * hinge, (mu + (1 - mu) * per_target) * self._exists

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from scipy import sparse
 
 from .arrays import Array, Matrix
+from .blocks import total
 from .rows import Rows
 
 #: Rows from which the spread of the columns is estimated, at most.
@@ -17,7 +17,10 @@ _SPREAD_SAMPLE = 20_000
 
 @dataclass(frozen=True)
 class Moments:
-    """The count, mean and centred scatter of some points. Sums merge them."""
+    """The count, mean and centred scatter of some points. Sums merge them.
+
+    The scatter is a matrix, or a vector that holds only its diagonal.
+    """
 
     count: int
     mean: Array
@@ -29,20 +32,32 @@ class Moments:
         mean, centred = centre(X)
         return cls(len(X), mean, centred.T @ centred)
 
-    @property
-    def spread(self) -> tuple[int, Array, Array]:
-        """The same for each column alone, as `column_spread` gives it."""
-        return self.count, self.mean, self.scatter.diagonal().copy()
+    def diagonal(self) -> Moments:
+        """Return the same for each column alone."""
+        return Moments(self.count, self.mean, self.scatter.diagonal().copy())
 
     def __add__(self, other: Moments) -> Moments:
         count = self.count + other.count
         shift = other.mean - self.mean
-        between = np.outer(shift, shift * (self.count * other.count / count))
+        product = np.outer if self.scatter.ndim == 2 else np.multiply
+        between = product(shift, shift * (self.count * other.count / count))
         return Moments(
             count,
             self.mean + shift * (other.count / count),
             self.scatter + other.scatter + between,
         )
+
+
+@dataclass(frozen=True)
+class GroupedMoments:
+    """The scatter of points `within` their groups, and their `overall` moments."""
+
+    within: Array
+    overall: Moments
+
+    def __add__(self, other: GroupedMoments) -> GroupedMoments:
+        """Add points of other groups."""
+        return GroupedMoments(self.within + other.within, self.overall + other.overall)
 
 
 def centre(X: Array) -> tuple[Array, Array]:
@@ -66,28 +81,22 @@ def centre_groups(X: Array, groups: Array) -> tuple[Array, Array, Array]:
     return counts, X[starts] + shifts, centred
 
 
-def _merge_spreads(first: tuple, second: tuple) -> tuple[int, Array, Array]:
-    count, shift = first[0] + second[0], second[1] - first[1]
-    between = shift**2 * (first[0] * second[0] / count)
-    return count, first[1] + shift * (second[0] / count), first[2] + second[2] + between
-
-
-def _spread(block: Matrix | tuple) -> tuple[int, Array, Array]:
+def _spread(block: Matrix | tuple) -> Moments:
     if isinstance(block, tuple):
-        return reduce(_merge_spreads, map(_spread, block))
+        return total(map(_spread, block))
     if isinstance(block, np.ndarray):
         mean, centred = centre(block)
-        return len(block), mean, np.einsum("ij,ij->j", centred, centred)
+        return Moments(len(block), mean, np.einsum("ij,ij->j", centred, centred))
     n, mean = block.shape[0], block.mean(axis=0)
-    return n, mean, np.maximum(block.multiply(block).sum(axis=0) - n * mean**2, 0)
+    squares = block.multiply(block).sum(axis=0)
+    return Moments(n, mean, np.maximum(squares - n * mean**2, 0))
 
 
-def column_spread(rows: Rows, earlier: tuple | None = None) -> tuple[int, Array, Array]:
-    """Return the count, means and sums of squares of the columns, from a sample."""
+def column_spread(rows: Rows) -> Moments:
+    """Measure each column alone, on a sample of the rows."""
     if len(rows) > _SPREAD_SAMPLE and not rows.is_remote:
-        chosen = np.random.default_rng(0).choice(
-            len(rows), _SPREAD_SAMPLE, replace=False
+        rng = np.random.default_rng(0)
+        rows = rows.select(
+            np.sort(rng.choice(len(rows), _SPREAD_SAMPLE, replace=False))
         )
-        rows = rows.select(np.sort(chosen))
-    spread = rows.map(_spread).reduce(_merge_spreads)
-    return spread if earlier is None else _merge_spreads(earlier, spread)
+    return rows.map(_spread).reduce()

@@ -9,20 +9,26 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .arrays import TILE_SIZE, Array, as_float, is_dask, slices
 from .blocks import Blocks, DaskBlocks, LocalBlocks
 
+#: The least rows in a block, which keep its work above that of summing a d x d result.
+_LEAST_BLOCK = 512
 
-def _unpack(block: Any) -> Any:
+
+def _unpack(block: Any, dtype: DTypeLike) -> Any:
     if block.ndim == 2:
-        return as_float(block)
-    return tuple(as_float(block[:, i]) for i in range(block.shape[1]))
+        return as_float(block, dtype)
+    return tuple(as_float(block[:, i], dtype) for i in range(block.shape[1]))
 
 
-def _call_remote(func: Callable, aligned: list[Array], shape: tuple, block: Any) -> Any:
-    return func(_unpack(block.reshape(shape)), *aligned)
+def _call_remote(
+    func: Callable, aligned: list[Array], shape: tuple, dtype: DTypeLike, block: Any
+) -> Any:
+    return func(_unpack(block.reshape(shape), dtype), *aligned)
 
 
 @dataclass(frozen=True)
@@ -31,11 +37,13 @@ class Rows:
 
     `data` is a NumPy array of any real type, a memmap, a CSR array, a Dask array
     or any object with `shape` and ``data[positions]``. The rows are tuples if
-    either `data` is 3D or `index` is 2D, and points otherwise.
+    either `data` is 3D or `index` is 2D, and points otherwise. They are read in
+    `dtype`, whatever type they are stored in.
     """
 
     data: Any
     index: Array | None = None
+    dtype: DTypeLike = np.float64
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,23 +68,29 @@ class Rows:
     def select(self, which: Array | slice) -> Rows:
         """Pick rows by position. A 2D `which` makes tuples of points."""
         if self.index is not None:
-            return Rows(self.data, self.index[which])
+            return Rows(self.data, self.index[which], self.dtype)
         if not isinstance(which, slice):
-            return Rows(self.data, which)
+            return Rows(self.data, which, self.dtype)
         if isinstance(self.data, np.ndarray):
-            return Rows(self.data[which])
-        return Rows(self.data, np.arange(*which.indices(len(self))))
+            return Rows(self.data[which], None, self.dtype)
+        return Rows(self.data, np.arange(*which.indices(len(self))), self.dtype)
+
+    def astype(self, dtype: DTypeLike) -> Rows:
+        """Have the rows read in another precision. Nothing is converted yet."""
+        return Rows(self.data, self.index, dtype)
 
     def read(self) -> Any:
-        """Form the rows in float64: a matrix, or one for each place in a tuple."""
+        """Form the rows: a matrix, or one for each place in a tuple."""
         if self.index is not None and self.index.ndim == 2:
-            return tuple(Rows(self.data, place).read() for place in self.index.T)
+            return tuple(
+                Rows(self.data, place, self.dtype).read() for place in self.index.T
+            )
         block = self.data
         if self.index is not None:
             # take is faster, but would first copy an array that is not contiguous.
             plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
             block = block.take(self.index, axis=0) if plain else block[self.index]
-        return _unpack(block.compute() if self.is_remote else block)
+        return _unpack(block.compute() if self.is_remote else block, self.dtype)
 
     def map(
         self, func: Callable[..., Any], *aligned: Array, size: int | None = None
@@ -87,15 +101,14 @@ class Rows:
         `size` is the number of rows in a local block; Dask's own chunks are kept.
         """
         row_size = self._row_size()
-        nbytes = 8 * row_size * len(self)
+        nbytes = np.dtype(self.dtype).itemsize * row_size * len(self)
         if self.is_remote:
             return self._map_remote(func, aligned, nbytes)
 
         def load(rows: slice) -> Any:
             return func(self.select(rows).read(), *(a[rows] for a in aligned))
 
-        # The floor keeps a block's work above that of summing its d x d result.
-        parts = slices(len(self), size or max(512, TILE_SIZE // row_size))
+        parts = slices(len(self), size or max(_LEAST_BLOCK, TILE_SIZE // row_size))
         return LocalBlocks(
             [partial(load, rows) for rows in parts],
             [rows.stop - rows.start for rows in parts],
@@ -126,7 +139,8 @@ class Rows:
         ):
             if length := stored // per_row:
                 cut = [values[start : start + length] for values in aligned]
-                task = partial(_call_remote, func, cut, (length, *self.shape[1:]))
+                shape = length, *self.shape[1:]
+                task = partial(_call_remote, func, cut, shape, self.dtype)
                 parts.append(delayed(task, pure=False)(part))
                 lengths.append(length)
                 start += length

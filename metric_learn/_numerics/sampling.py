@@ -18,14 +18,20 @@ def projection_keys(X: Array) -> Array:
     return np.einsum("ij,j->i", X, direction)
 
 
-def canonical_order(X: Array, target: Array, *, classes: bool) -> Array:
-    """Order rows, class after class, whatever their order and class names were."""
-    keys = projection_keys(X)
-    if not classes:
-        return np.lexsort((target, keys))
-    lowest = np.full(target.max() + 1, np.inf)
-    np.minimum.at(lowest, target, keys)
-    return np.lexsort((keys, target, lowest[target]))
+def canonical_order(X: Array, target: Array) -> Array:
+    """Order rows that have a real target, whatever their order was."""
+    return np.lexsort((target, projection_keys(X)))
+
+
+def canonical_classes(X: Array, codes: Array) -> tuple[Array, Array]:
+    """Order rows class after class, whatever their order and class names were.
+
+    Returns the order, and the classes of the ordered rows, numbered upward from 0.
+    """
+    keys, lowest = projection_keys(X), np.full(codes.max() + 1, np.inf)
+    np.minimum.at(lowest, codes, keys)
+    order = np.lexsort((keys, codes, lowest[codes]))
+    return order, np.cumsum(np.r_[0, np.diff(codes[order]) != 0])
 
 
 def _key_range(places: tuple[Array, ...]) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Where NCA, MLKR and LMNN start, and the coordinates in which they are solved."""
+"""Where NCA, MLKR and LMNN start."""
 
 from __future__ import annotations
 
@@ -12,9 +12,7 @@ from .linalg import (
     eigh,
     fix_signs,
     inverse_spread,
-    log_det_gram,
     psd_root,
-    triangular,
     with_rows,
     within_whitening,
 )
@@ -27,62 +25,33 @@ _PROBES, _NEIGHBORS = 400, 10
 _SHARPNESS = 0.6
 #: The variance of the Euclidean part of a soft LDA start, relative to the rest.
 _EUCLIDEAN_SHARE = 0.3
+#: A start is judged more sharply than it begins, like the k-NN that it will serve.
+_JUDGING_SHARPNESS = 3
+#: Columns whose spreads are within this factor count as standardised already.
+_EVEN_SPREAD = 1.1
+#: The points that LDA needs for each feature, for its directions to be worth a try.
+_LDA_POINTS = 10
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The solver's matrix A acts on ``(x - mean) @ basis``, and L is ``mix A basisᵀ``.
+class Start:
+    """The map ``matrix @ axes.T``, of points that have their `mean` removed.
 
-    ``A @ relative`` is A as seen from the start: the start itself gives ``[I 0]``.
+    The `axes` are the principal ones of the data with rescaled columns, and the data
+    has the given `variances` along them.
     """
 
     mean: Array
-    basis: Array
-    mix: Array
-    start: Array
-    relative: Array
-
-    def project(self, X: Array) -> Array:
-        """Express points in these coordinates."""
-        return (X - self.mean) @ self.basis
-
-    def components(self, A: Array) -> Array:
-        """Return the map L that A stands for."""
-        return self.mix @ (A @ self.basis.T)
-
-    def parameters(self, components: Array) -> Array:
-        """Return the A that comes closest to the distances of `components`."""
-        A = np.linalg.lstsq(self.basis, components.T, rcond=None)[0].T
-        A = triangular(A)[: len(self.start)]
-        # Of all the rotations of A, take the one nearest to the start.
-        left, _, right = np.linalg.svd(self.start @ A.T)
-        return left @ right @ A
-
-    def shrinkage(
-        self, weight: float, free_scale: bool, A: Array
-    ) -> tuple[float, Array]:
-        """Return a weighted divergence from the start, and its gradient.
-
-        For a square map it is ``tr M - logdet M - d``, with M relative to the start,
-        or with `free_scale` its minimum over scales, ``d log(tr M / d) - logdet M``.
-        For a map with fewer rows, the determinant is taken on the start's row space.
-        """
-        if not weight:
-            return 0.0, np.zeros_like(A)
-        k, B = len(A), A @ self.relative
-        log_det, log_det_gradient = log_det_gram(B[:, :k])
-        trace = np.vdot(B, B)
-        value = k * np.log(trace / k) if free_scale else trace - k
-        gradient = 2 * B * (k / trace if free_scale else 1)
-        gradient[:, :k] -= log_det_gradient
-        return weight * (value - log_det), weight * gradient @ self.relative.T
+    axes: Array
+    variances: Array
+    matrix: Array
 
 
 def _probes(n: int) -> Array:
     return np.linspace(0, n - 1, min(n, _PROBES)).astype(int)
 
 
-def _probe(Z: Array, target: Array, classes: bool) -> tuple[float, float]:
+def _probe(Z: Array, target: Array) -> tuple[float, float]:
     """Return a scale at which a softmax spans a few neighbours, and its error."""
     probes = _probes(len(Z))
     k = min(_NEIGHBORS, len(Z) - 1)
@@ -103,10 +72,9 @@ def _probe(Z: Array, target: Array, classes: bool) -> tuple[float, float]:
     width = np.median(widths) if len(widths) else norms.mean()
     if not width > 0:  # this start maps all the points to one
         return 1.0, np.inf
-    # Judged more sharply than it starts, like the k-NN that it will serve.
-    weights = np.exp(-3 * gaps / width)
+    weights = np.exp(-_JUDGING_SHARPNESS * gaps / width)
     weights /= weights.sum(axis=1, keepdims=True)
-    if classes:
+    if target.dtype.kind != "f":
         error = np.sum(weights * (target[neighbors] != target[probes, None]))
     else:
         error = np.sum((np.sum(weights * target[neighbors], 1) - target[probes]) ** 2)
@@ -144,26 +112,16 @@ def _soft_discriminants(X: Array, labels: Array) -> Array:
     return psd_root(L.T @ L + plain * np.eye(len(L.T)))
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    """A start, given on the principal axes of the data with rescaled columns."""
-
-    axes: Array
-    variances: Array
-    start: Array
-    error: float = 0.0
-
-
 def _named_start(
     init: str,
     X: Array,
     column_scale: Array,
     target: Array,
-    classes: bool,
     k: int,
     span: bool,
     rng: Generator,
-) -> _Candidate:
+) -> tuple[Array, Array, Array, float]:
+    """Return the axes, variances and matrix of a start, and its error."""
     U = X * column_scale
     variances, axes = _principal_axes(U, span)
     U = U @ axes
@@ -179,8 +137,8 @@ def _named_start(
         start = rng.standard_normal((k, len(variances)))
         start = np.linalg.qr(start.T)[0].T if k <= len(variances) else start
     Z = U if k == X.shape[1] and init in ("identity", "pca") else U @ start.T
-    scale, error = _probe(Z, target, classes)
-    return _Candidate(column_scale[:, None] * axes, variances, scale * start, error)
+    scale, error = _probe(Z, target)
+    return column_scale[:, None] * axes, variances, scale * start, error
 
 
 def _standard_scale(X: Array) -> Array:
@@ -194,61 +152,38 @@ def _auto_starts(X: Array, classes: bool, k: int) -> list[tuple[str, Array]]:
     (n, d), standard = X.shape, _standard_scale(X)
     names = ["identity"] if k == d else ["pca", "lda"] if classes else ["pca"]
     starts = [(name, standard if name == "lda" else np.ones(d)) for name in names]
-    if standard.max() > 1.1:
+    if standard.max() > _EVEN_SPREAD:
         starts.append((names[0], standard))
-    if classes and n >= max(3 * _PROBES, 10 * d):
+    if classes and n >= max(3 * _PROBES, _LDA_POINTS * d):
         starts.append(("soft lda", standard))
     return starts
 
 
-def make_frame(
+def choose_start(
     X: Array,
     target: Array,
     init: str | Array,
     n_components: int,
     rng: Generator,
     *,
-    classes: bool,
-    damping: float,
     span: bool,
-) -> Frame:
-    """Choose the start and the coordinates from points that are sorted by class.
+) -> Start:
+    """Choose the start from points with a real target, or sorted by class number.
 
-    The coordinates are whitened, except that `damping` times the mean variance is added
-    to each variance. With `span`, wide data is solved in its own span.
+    With `span`, wide data gets axes for its own span only.
     """
     mean, X = centre(X)
     ones = np.ones(X.shape[1])
-    if isinstance(init, str):
-        starts = [(init, _standard_scale(X) if init == "lda" else ones)]
-        if init == "auto":
-            starts = _auto_starts(X, classes, n_components)
-        args = target, classes, n_components, span, rng
-        candidates = (_named_start(name, X, scale, *args) for name, scale in starts)
-        best = min(candidates, key=lambda candidate: candidate.error)
-        axes, variances = best.axes, best.variances
-        start = np.sqrt(_SHARPNESS) * best.start
-    else:
+    if not isinstance(init, str):
         # Columns are scaled as the start scales them, if it uses them all.
         lengths = np.linalg.norm(init, axis=0)
         scale = lengths if lengths.all() else ones
         variances, axes = _principal_axes(X * scale, span)
-        axes, start = scale[:, None] * axes, (init / scale) @ axes
-
-    mix, singular, rows = np.linalg.svd(
-        start, full_matrices=len(start) < len(variances)
-    )
-    rank = np.count_nonzero(singular > 1e-12 * singular[0])
-    if not rank or not np.any(start * variances):
-        raise ValueError("init maps all the points to one. Choose another start.")
-    # The start is the yardstick on its own row space, and its mean scale elsewhere.
-    lengths = np.full(len(rows), np.sqrt(np.mean(singular[:rank] ** 2)))
-    lengths[:rank] = singular[:rank]
-    spread = np.sqrt(variances + damping * variances.mean())
-    return Frame(
-        mean,
-        basis=axes / spread,
-        mix=mix[:, :rank],
-        start=singular[:rank, None] * rows[:rank] * spread,
-        relative=rows.T / lengths / spread[:, None],
-    )
+        return Start(mean, scale[:, None] * axes, variances, (init / scale) @ axes)
+    starts = [(init, _standard_scale(X) if init == "lda" else ones)]
+    if init == "auto":
+        starts = _auto_starts(X, target.dtype.kind != "f", n_components)
+    args = target, n_components, span, rng
+    candidates = (_named_start(name, X, scale, *args) for name, scale in starts)
+    axes, variances, matrix, _ = min(candidates, key=lambda candidate: candidate[-1])
+    return Start(mean, axes, variances, np.sqrt(_SHARPNESS) * matrix)

@@ -4,8 +4,6 @@ import numpy as np
 
 from .arrays import Array
 
-STRATEGIES = ("accuracy", "f_beta", "max_tpr", "max_tnr")
-
 
 def best_threshold(
     distances: Array,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from .arrays import Array, scatter
+from .arrays import Array
 from .blocks import Blocks
 from .rows import Rows
 
@@ -19,6 +19,8 @@ SIDES = {2: [(0, 1)], 3: [(0, 1), (0, 2)], 4: [(0, 1), (2, 3)]}
 
 #: The most tuples that set up a stochastic fit, or that are held out to watch it.
 STREAM_SAMPLE_SIZE = 10_000
+#: Fewer held-out tuples than this say nothing about the loss.
+_LEAST_HELD_OUT = 20
 
 
 def _on_differences(func: Callable, places: tuple, *aligned: Array) -> Any:
@@ -46,6 +48,11 @@ class Tuples:
         """The length of a point."""
         return self.rows.n_features
 
+    @property
+    def total(self) -> float:
+        """The sum of the weights."""
+        return float(self.weights.sum())
+
     def select(self, which: Array | slice) -> Tuples:
         """Pick tuples by position."""
         similar = None if self.similar is None else self.similar[which]
@@ -60,14 +67,14 @@ class Tuples:
     def split(self, rng: Generator, share: float = 0.1) -> tuple[Tuples, Tuples]:
         """Return a training and a held-out part; too few tuples serve as both."""
         n_held = min(int(share * len(self)), STREAM_SAMPLE_SIZE)
-        if n_held < 20:
+        if n_held < _LEAST_HELD_OUT:
             return self, self
         order = rng.permutation(len(self))
         return self.select(order[n_held:]), self.select(order[:n_held])
 
     def with_total(self, total: float) -> Tuples:
         """Scale the weights to sum to `total`, so that a sample stands for a whole."""
-        weights = self.weights * (total / self.weights.sum())
+        weights = self.weights * (total / self.total)
         return Tuples(self.rows, weights, self.similar)
 
     def map_differences(self, func: Callable[..., Any]) -> Blocks:
@@ -81,22 +88,20 @@ class Tuples:
 
 @dataclass(frozen=True)
 class TupleStream:
-    """Tuples that are drawn batch by batch, and whose weights sum to `total`."""
+    """Tuples that are drawn batch by batch, and whose weights sum to `total`.
+
+    `sample` serves to set a fit up and `held_out` to watch it; each stands for all.
+    """
 
     draw: Callable[[int], Tuples]
-    held_out: Tuples
     total: float
+    held_out: Tuples
+    sample: Tuples
 
     @classmethod
-    def of(cls, tuples: Tuples, rng: Generator) -> TupleStream:
-        """Stream tuples that the user listed."""
-        train, held_out = tuples.split(rng)
-        return cls(partial(train.sample, rng), held_out, tuples.weights.sum())
-
-
-def pair_scatters(
-    V: Array, similar: Array, weights: Array
-) -> tuple[Array, Array, float, float]:
-    """Return the similar and the dissimilar scatter, then the weight in each."""
-    near, far = weights[similar], weights[~similar]
-    return scatter(V[similar], near), scatter(V[~similar], far), near.sum(), far.sum()
+    def of(
+        cls, draw: Callable[[int], Tuples], total: float, held_out: Tuples
+    ) -> TupleStream:
+        """Stream what `draw` gives, and take the sample from it."""
+        sample = draw(STREAM_SAMPLE_SIZE).with_total(total)
+        return cls(draw, total, held_out.with_total(total), sample)

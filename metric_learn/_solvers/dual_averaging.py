@@ -68,9 +68,9 @@ def dual_averaging(
     max_iter: int,
     every: int,
     report: Report = ignore,
-) -> Result:
+) -> Result[Array]:
     """Take `max_iter` steps, and return the best of the iterates checked on the way."""
-    best, history = None, []
+    best, history = state.start, []
     for done in range(0, max_iter, every):
         weights = state.advance(batches(min(every, max_iter - done)), cost)
         history.append(float(objective(weights)))

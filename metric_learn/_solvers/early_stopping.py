@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from .result import Report, Result, ignore
+from .result import Report, Result, Solution, ignore
 
 
 def early_stopping(
@@ -15,7 +15,7 @@ def early_stopping(
     patience: int,
     every: int = 1,
     report: Report = ignore,
-) -> Result:
+) -> Result[tuple[int, float]]:
     """Follow `models`, each with its training loss, until `error` stops falling.
 
     The first is the start. The solution is the best model's number and its error. The
@@ -38,8 +38,11 @@ def early_stopping(
 
 
 def follow(
-    models: Iterable[tuple[Any, float]], n_steps: int, converged: bool, report: Report
-) -> Result:
+    models: Iterable[tuple[Solution, float]],
+    n_steps: int,
+    converged: bool,
+    report: Report,
+) -> Result[Solution]:
     """Return the model after `n_steps`; it has also converged if they end sooner."""
     history = []
     for model, loss in islice(models, n_steps + 1):  # noqa: B007

@@ -10,6 +10,11 @@ import numpy as np
 from .._numerics.arrays import Array
 from .result import Report, Result, ignore
 
+#: The step size changes by at most this factor at a time, or it would oscillate.
+_MOST_CHANGE = 5
+#: It adapts at each of the first iterations, then rarely, so that ADMM can converge.
+_ADAPTING, _ADAPT_EVERY = 20, 10
+
 
 class UnboundedError(ArithmeticError):
     """The objective has no minimum."""
@@ -39,7 +44,7 @@ def graphical_lasso(
     max_iter: int,
     tol: float,
     report: Report = ignore,
-) -> Result:
+) -> Result[Array]:
     """Minimise ``tr(AM) - logdet M + penalty * |M|₁`` (off the diagonal) over M.
 
     It stops once the duality gap is at most `tol` times the dimension.
@@ -83,8 +88,9 @@ def graphical_lasso(
         # Balance the primal and dual residuals, each relative to its own variable.
         primal = np.linalg.norm(dense - sparse) / np.linalg.norm(dense)
         change = rho * np.linalg.norm(sparse - previous) / (np.linalg.norm(dual) or 1)
-        if len(history) < 20 or len(history) % 10 == 0:
-            rho *= np.clip(np.sqrt(primal / (change or 1)), 0.2, 5) if primal else 1
+        if primal and (len(history) < _ADAPTING or len(history) % _ADAPT_EVERY == 0):
+            factor = np.sqrt(primal / (change or 1))
+            rho *= np.clip(factor, 1 / _MOST_CHANGE, _MOST_CHANGE)
     if _log_det(A + dual) == _log_det(A) == -np.inf:
         raise UnboundedError
     return Result(best / scale, history, converged=False)

@@ -18,9 +18,24 @@ from .result import Report, Result, ignore
 #: within `tol` of a convex optimum, stop once they gain this share of `tol`.
 TAIL = 0.02
 
+#: Steps whose curvature is remembered; more rarely saves an evaluation.
 _MEMORY = 10
-_MAX_TRIALS = 25
+#: Iterations over which progress is judged, since a single one can stall at a kink.
 _WINDOW = 5
+#: While curvature is unknown, a step moves by this share of the parameters.
+_FIRST_STEP = 0.3
+#: Wolfe's conditions, at their textbook values for quasi-Newton methods.
+_DECREASE, _CURVATURE = 1e-4, 0.9
+#: A step that is too short grows by this factor, up to this length.
+_GROWTH, _LONGEST_STEP = 4, 64
+#: One that is too long shrinks to between these shares, however poor the parabola.
+_LEAST_SHRINK, _MOST_SHRINK = 0.1, 0.5
+#: Trials of one search: enough to shrink a step below what the loss can resolve.
+_MAX_TRIALS = 25
+#: A smaller relative gain is lost in the rounding of the loss.
+_RESOLUTION = 1e-14
+#: SciPy's line search needs more than its default of 20 trials to cross a hinge.
+_BOUNDED_TRIALS = 50
 
 
 class Descent:
@@ -48,8 +63,7 @@ class Descent:
     def _direction(self) -> Array:
         q = -self._gradient.ravel()
         if not self._pairs:
-            # Curvature is still unknown: move by a fixed share of the parameters.
-            q *= 0.3 * (np.linalg.norm(self.x) or 1) / (np.linalg.norm(q) or 1)
+            q *= _FIRST_STEP * (np.linalg.norm(self.x) or 1) / (np.linalg.norm(q) or 1)
             return q.reshape(self.x.shape)
         weights = []
         for s, y, rho in reversed(self._pairs):
@@ -66,26 +80,29 @@ class Descent:
         low, high, size = 0.0, np.inf, 1.0
         accepted = None
         for _ in range(_MAX_TRIALS):
-            if not -size * slope > 1e-14 * abs(self.loss):
+            if not -size * slope > _RESOLUTION * abs(self.loss):
                 break
             x = self.x + size * direction
             loss, gradient = self._objective(x)
-            if loss <= self.loss + 1e-4 * size * slope:
+            if loss <= self.loss + _DECREASE * size * slope:
                 accepted = x, loss, gradient
-                if np.vdot(gradient, direction) >= 0.9 * slope or low >= 64:
+                if (
+                    np.vdot(gradient, direction) >= _CURVATURE * slope
+                    or low >= _LONGEST_STEP
+                ):
                     break
                 low = size
             else:
                 high = size
             if high == np.inf:
-                size *= 4
+                size *= _GROWTH
             elif low:
                 size = (low + high) / 2
             else:
                 # The minimum of the parabola through what is known, within bounds.
                 excess = loss - self.loss - size * slope
                 share = -size * slope / (2 * excess) if excess < np.inf else 0.0
-                size *= min(max(share, 0.1), 0.5)
+                size *= min(max(share, _LEAST_SHRINK), _MOST_SHRINK)
         if accepted is not None:
             self._accept(*accepted)
         return accepted is not None
@@ -129,7 +146,7 @@ def lbfgs(
     tol: float,
     floor: float = 0.0,
     report: Report = ignore,
-) -> Result:
+) -> Result[Array]:
     """Minimise `objective` until it has settled to a relative `tol`."""
     descent = Descent(objective, start)
     history = []
@@ -149,7 +166,7 @@ def bounded_lbfgs(
     max_iter: int,
     tol: float,
     report: Report = ignore,
-) -> Result:
+) -> Result[Array]:
     """Minimise `objective` over non-negative vectors, with the same stopping rule."""
     history: list[float] = []
 
@@ -166,7 +183,7 @@ def bounded_lbfgs(
         method="L-BFGS-B",
         bounds=Bounds(0, np.inf),
         callback=record,
-        options={"maxiter": max_iter, "ftol": 0, "gtol": 0, "maxls": 50},
+        options={"maxiter": max_iter, "ftol": 0, "gtol": 0, "maxls": _BOUNDED_TRIALS},
     )
     converged = len(history) < max_iter or has_settled(history, tol)
     return Result(found.x, history or [float(found.fun)], converged)

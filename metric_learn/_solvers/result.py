@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Generic, TypeAlias, TypeVar
+
+Solution = TypeVar("Solution")
+Other = TypeVar("Other")
 
 #: Called once an iteration, with the objective.
 Report: TypeAlias = Callable[[float], None]
@@ -13,14 +16,14 @@ def ignore(loss: float) -> None:
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Generic[Solution]):
     """A solution, the objective after each iteration, and why the solver stopped.
 
     `converged` is false if it ran out of iterations, or for the `reason` given.
     `steps` counts the iterations where the objective is not recorded at each.
     """
 
-    solution: Any
+    solution: Solution
     history: list[float]
     converged: bool
     reason: str | None = None
@@ -30,3 +33,7 @@ class Result:
     def n_iter(self) -> int:
         """The number of iterations."""
         return len(self.history) if self.steps is None else self.steps
+
+    def with_solution(self, solution: Other) -> "Result[Other]":
+        """Keep the record, but give the solution in another form."""
+        return Result(solution, self.history, self.converged, self.reason, self.steps)

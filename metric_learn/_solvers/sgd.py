@@ -12,8 +12,14 @@ from .result import Report, Result, ignore
 _FIRST_RATE = 0.05
 #: Steps between two looks at the held-out loss; they count as one iteration.
 _STEPS_PER_ROUND = 25
+#: Rounds without gain before the rate is cut; a single one may be bad luck.
 _PATIENCE = 2
-_RATE_CUTS = 3
+#: The rate is cut this often, by this factor, after which steps hardly move the loss.
+_RATE_CUTS, _CUT = 3, 3
+#: The decay of Adam's two averages. The second is short, as fits are short.
+_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
+#: Without this floor, a gradient that is only rounding would take full steps.
+_NOISE_FLOOR = 1e-4
 
 
 @dataclass
@@ -31,12 +37,11 @@ class Adam:
             rate = _FIRST_RATE / np.sqrt(1 + self.count / _STEPS_PER_ROUND)
         loss, gradient = objective(self.x)
         self.count += 1
-        self.mean = 0.9 * self.mean + 0.1 * gradient
-        self.square = 0.99 * self.square + 0.01 * gradient**2
-        noise = np.sqrt(self.square / (1 - 0.99**self.count))
-        # Without the floor, a gradient that is only rounding would take full steps.
-        noise += 1e-4 * noise.mean() + np.finfo(float).tiny
-        size = rate * np.sqrt(np.mean(self.x**2)) / (1 - 0.9**self.count)
+        self.mean = _MEAN_DECAY * self.mean + (1 - _MEAN_DECAY) * gradient
+        self.square = _SQUARE_DECAY * self.square + (1 - _SQUARE_DECAY) * gradient**2
+        noise = np.sqrt(self.square / (1 - _SQUARE_DECAY**self.count))
+        noise += _NOISE_FLOOR * noise.mean() + np.finfo(float).tiny
+        size = rate * np.sqrt(np.mean(self.x**2)) / (1 - _MEAN_DECAY**self.count)
         self.x = self.x - size * self.mean / noise
         return float(loss)
 
@@ -49,7 +54,7 @@ def sgd(
     max_iter: int,
     tol: float,
     report: Report = ignore,
-) -> Result:
+) -> Result[Array]:
     """Descend on the batches that `draw` gives until the held-out loss settles.
 
     Each round is judged by the mean of its iterates, which is far less noisy than
@@ -73,5 +78,5 @@ def sgd(
         if idle == _PATIENCE:
             if cuts == _RATE_CUTS:
                 return Result(best, history, converged=True)
-            idle, cuts, rate = 0, cuts + 1, rate / 3
+            idle, cuts, rate = 0, cuts + 1, rate / _CUT
     return Result(best, history, converged=False)

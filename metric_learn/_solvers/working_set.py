@@ -8,6 +8,12 @@ from .result import Report, Result, ignore
 
 #: The share of `tol` that the last iterations may gain, for the end to be within `tol`.
 _TAIL = 0.15
+#: Iterations on the first bound: the start moves most, so it soon goes stale.
+_FIRST_INTERVAL = 2
+#: A bound is reliable if what it missed is under this share of what it gained.
+_RELIABLE = 0.1
+#: A smaller relative miss is only the rounding of a float32 kernel.
+_ROUNDING = 1e-6
 
 
 def working_set_lbfgs(
@@ -20,7 +26,7 @@ def working_set_lbfgs(
     floor: float,
     window: int,
     report: Report = ignore,
-) -> Result:
+) -> Result[Array]:
     """Minimise `objective`, which ``bound_at(x)`` bounds from below, tightly at x.
 
     The bound is renewed often while that reveals much that was missed, and ever
@@ -30,7 +36,7 @@ def working_set_lbfgs(
     descent = Descent(bound_at(start), start)
     history: list[float] = []
     trusted: list[float] = []  # the values since the last bound that was off
-    interval, age, setbacks, lowest = 2, 0, 0, descent.loss
+    interval, age, setbacks, lowest = _FIRST_INTERVAL, 0, 0, descent.loss
     for _ in range(max_iter):
         moved = descent.step()
         trusted.append(descent.loss)
@@ -40,9 +46,9 @@ def working_set_lbfgs(
             believed = descent.loss
             descent.replace_objective(bound_at(descent.x))
             missed = descent.loss - believed
-            reliable = missed <= 0.1 * (lowest - believed)
+            reliable = missed <= _RELIABLE * (lowest - believed)
             interval = 2 * interval if reliable else max(1, interval // 2)
-            if missed > max(_TAIL * tol, 1e-6) * max(believed, floor):
+            if missed > max(_TAIL * tol, _ROUNDING) * max(believed, floor):
                 settled, trusted = False, [descent.loss]
                 if descent.loss >= lowest:
                     # Bounds can lead in circles: do without, each time for longer.

@@ -1,37 +1,53 @@
 """Turn the distances of labelled pairs into a threshold and into probabilities."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, get_args
 
 import numpy as np
 from scipy.special import expit
 
 from .._numerics.arrays import Array
-from .._numerics.thresholds import STRATEGIES
 from .._solvers import lbfgs
+from .._typing import Strategy
 from .messages import brief
 from .params import FRACTION, NON_NEGATIVE, one_of
 
 
-def check_calibration(params: Any, other_spelling: Any = None) -> dict[str, Any]:
-    """Return the checked arguments of `calibrate_threshold`, defaults included."""
+@dataclass(frozen=True)
+class Calibration:
+    """What a threshold maximises: the arguments of `calibrate_threshold`."""
+
+    strategy: Strategy = "accuracy"
+    min_rate: float | None = None
+    beta: float = 1.0
+
+    def __post_init__(self) -> None:
+        one_of(*get_args(Strategy)).check("strategy", self.strategy)
+        if self.bounds_a_rate:
+            FRACTION.check("min_rate", self.min_rate)
+        if self.strategy == "f_beta":
+            NON_NEGATIVE.check("beta", self.beta)
+
+    @property
+    def bounds_a_rate(self) -> bool:
+        """Whether the strategy keeps one rate above `min_rate`."""
+        return self.strategy in ("max_tpr", "max_tnr")
+
+
+def check_calibration(params: Any, other_spelling: Any = None) -> Calibration:
+    """Return what a dict of arguments to `calibrate_threshold` asks for."""
     if params is None:
         params = {} if other_spelling is None else other_spelling
     elif other_spelling is not None:
         raise ValueError("Pass calibration_params or threshold_params, not both.")
-    defaults = {"strategy": "accuracy", "min_rate": None, "beta": 1.0}
-    if not isinstance(params, Mapping) or not params.keys() <= defaults.keys():
+    names = [field.name for field in fields(Calibration)]
+    if not isinstance(params, Mapping) or not params.keys() <= set(names):
         raise ValueError(
-            f"calibration_params must be a dict with keys among {list(defaults)}, got "
+            f"calibration_params must be a dict with keys among {names}, got "
             f"{brief(params)}."
         )
-    checked = defaults | dict(params)
-    one_of(*STRATEGIES).check("strategy", checked["strategy"])
-    if checked["strategy"] in ("max_tpr", "max_tnr"):
-        FRACTION.check("min_rate", checked["min_rate"])
-    if checked["strategy"] == "f_beta":
-        NON_NEGATIVE.check("beta", checked["beta"])
-    return checked
+    return Calibration(**params)
 
 
 def fit_sigmoid(scores: Array, similar: Array, weights: Array) -> Array:

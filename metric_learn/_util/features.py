@@ -11,6 +11,7 @@ import numpy as np
 from .._numerics.arrays import Array
 from .._numerics.rows import Rows
 from .messages import warn
+from .values import is_frame
 
 
 def _names(frame: Any) -> Array | None:
@@ -40,16 +41,30 @@ def refuse_other_names(estimator: Any, frame: Any) -> None:
         raise _mismatch(fitted, found)
 
 
-def check_features(
-    estimator: Any, rows: Rows, frame: Any, expected: int | None
-) -> None:
-    """Check the features of `rows` and their `frame`, or record them at first."""
+def refuse_other_columns(estimator: object, X: object) -> None:
+    """Do so before `X` is read: wrong columns explain the bad values that they hold."""
+    refuse_other_names(estimator, X if is_frame(X) else None)
+
+
+def record_features(estimator: Any, rows: Rows, frame: Any) -> None:
+    """Record the features of `rows` and their `frame`, in place of earlier ones."""
+    estimator.n_features_in_ = rows.n_features
+    vars(estimator).pop("feature_names_in_", None)
+    if (names := _names(frame)) is not None:
+        estimator.feature_names_in_ = names
+
+
+def copy_features(inner: object, wrapper: object) -> None:
+    """Give a wrapper the record of the estimator inside, in place of earlier ones."""
+    for name in ("n_features_in_", "feature_names_in_"):
+        vars(wrapper).pop(name, None)
+        if hasattr(inner, name):
+            setattr(wrapper, name, getattr(inner, name))
+
+
+def check_features(estimator: object, rows: Rows, frame: Any, expected: int) -> None:
+    """Hold the features of `rows` and their `frame` to those of the fit."""
     found, owner = _names(frame), type(estimator).__name__
-    if expected is None:
-        estimator.n_features_in_ = rows.n_features
-        if found is not None:
-            estimator.feature_names_in_ = found
-        return
     fitted = getattr(estimator, "feature_names_in_", None)
     if found is None:
         # Formed tuples had no way to carry names.

@@ -5,44 +5,41 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from .._numerics.threads import threaded
-from .params import check_params, check_rng
+from .params import check_params
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _is_fitted_attribute(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("__")
+def all_or_nothing(method: Method) -> Method:
+    """Check the parameters, fit a shallow copy, and adopt its attributes at once.
 
-
-def atomic(method: Method) -> Method:
-    """Check the parameters, fit a draft, and adopt its attributes all at once.
-
-    A fit that fails or is interrupted thus leaves the estimator as it was. The draft
-    starts unfitted, except for `partial_fit`, and for a warm start, which inherits
-    the public attributes only. The method may rebind attributes but not mutate them.
+    A fit that fails or is interrupted thus leaves the estimator as it was. The method
+    may rebind attributes, but must not mutate their values.
     """
-    resumes = method.__name__ == "partial_fit"
 
     @wraps(method)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        warm = getattr(self, "warm_start", False)
-        settings = {k: v for k, v in vars(self).items() if not _is_fitted_attribute(k)}
+        check_params(self)
         draft = object.__new__(type(self))
-        vars(draft).update(settings)
-        check_params(draft)
-        for name, value in vars(self).items():
-            if name not in settings and (resumes or (warm and name[0] != "_")):
-                setattr(draft, name, value)
-        if hasattr(draft, "_next_seed_"):
-            draft.random_state = draft._next_seed_
-        with threaded():
-            method(draft, *args, **kwargs)
-        if resumes and hasattr(draft, "random_state"):
-            # Each batch draws afresh, and a pickle resumes where the stream was.
-            draft._next_seed_ = int(check_rng(draft.random_state).integers(2**32))
-        if hasattr(draft, "_check_model"):
-            draft._check_model()
-        self.__dict__ = vars(draft) | settings
+        vars(draft).update(vars(self))
+        method(draft, *args, **kwargs)
+        self.__dict__ = vars(draft)
         return self
 
     return cast(Method, wrapper)
+
+
+def atomic(method: Method) -> Method:
+    """Make a learner's fit `all_or_nothing`, run it on our threads, and vet its model.
+
+    An estimator that only wraps another takes `all_or_nothing` alone, which leaves
+    the threads as the user set them.
+    """
+
+    @wraps(method)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+        with threaded():
+            method(self, *args, **kwargs)
+        self._check_model()
+
+    return all_or_nothing(cast(Method, wrapper))

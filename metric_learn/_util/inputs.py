@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._numerics.arrays import Array, is_dask, squared_norms
+from .._numerics.arrays import Array, is_dask
 from .._numerics.rows import Rows
-from .._numerics.tuples import Tuples
 from .labels import factorize
-from .messages import warn
-from .preprocessor import resolve
+from .preprocessor import REQUEST_SIZE, resolve
 from .values import as_array, as_real, check_finite, is_frame
 
 TUPLE_NAMES = {None: "X", 2: "pairs", 3: "triplets", 4: "quadruplets"}
@@ -34,7 +32,7 @@ def check_rows(
     name: str,
     preprocessor: Any = None,
     size: int | None = None,
-    request_size: int | None = None,
+    request_size: int = REQUEST_SIZE,
 ) -> tuple[Rows, Any]:
     """Validate points, or tuples of `size`. Also return their DataFrame, if any.
 
@@ -81,30 +79,6 @@ def refuse_dask(X: Any, owner: str) -> None:
             f"{owner} cannot run on a Dask array. Pass a sample that fits in memory, "
             "such as X[:100_000].compute(), or a memmap."
         )
-
-
-def _inseparable(pairs: tuple, positions: Array) -> list[int]:
-    return positions[squared_norms(pairs[0] - pairs[1]) == 0].tolist()
-
-
-def drop_unusable(tuples: Tuples, *, quietly: bool = False) -> Tuples:
-    """Leave out tuples of weight 0, and dissimilar pairs of identical points."""
-    keep = tuples.weights > 0
-    far: Any = [] if tuples.similar is None else np.flatnonzero(keep & ~tuples.similar)
-    if len(far):
-        identical = tuples.rows.select(far).map(_inseparable, far).reduce()
-        keep[identical] = False
-        if not keep.any():
-            raise ValueError(
-                "Every pair is a dissimilar pair of identical points, which no metric "
-                "can separate."
-            )
-        if identical and not quietly:
-            warn(
-                f"{len(identical)} dissimilar pair(s) of identical points were left "
-                "out, since no metric can separate them."
-            )
-    return tuples if keep.all() else tuples.select(np.flatnonzero(keep))
 
 
 def distinct_points(tuples: Array) -> tuple[Array, Array]:

@@ -1,7 +1,5 @@
 """Validate the matrices that users give as a metric or as a prior."""
 
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -11,11 +9,13 @@ from .._numerics.linalg import definite_inverse_root, psd_root, triangular
 from .._numerics.moments import Moments
 from .._numerics.rows import Rows
 from .._numerics.sampling import sample_distinct_points
+from .._typing import Init, Prior
 from ..exceptions import NonPSDError
-from .params import ARRAY, NON_NEGATIVE, NONE, one_of
+from .params import NON_NEGATIVE, NONE, check_n_components
 from .values import check_array
 
-PRIOR = one_of("identity", "covariance", "random") | ARRAY | NONE
+#: Distinct points whose covariance makes a prior, unless the features need more.
+_COVARIANCE_SAMPLE = 20_000
 
 
 def _metric_root(metric: Array, name: str, tol: float | None, definite: bool) -> Array:
@@ -67,17 +67,36 @@ def components_from_metric(metric: ArrayLike, tol: float | None = None) -> Array
 
 
 def prior_root(
-    prior: Any, tuples: Rows, rng: Generator, name: str = "prior", definite: bool = True
+    prior: Prior,
+    tuples: Rows,
+    rng: Generator,
+    name: str = "prior",
+    definite: bool = True,
 ) -> Array:
     """Return a square L with ``L.T @ L`` the metric that `prior` stands for."""
     d = tuples.n_features
     if prior is not None and not isinstance(prior, str):
         return _metric_root(check_array(prior, name, (d, d)), name, None, definite)
     if prior == "covariance":
-        points = sample_distinct_points(tuples, max(20_000, 2 * d))
+        points = sample_distinct_points(tuples, max(_COVARIANCE_SAMPLE, 2 * d))
         scatter = Moments.of(points).scatter
         return definite_inverse_root(scatter / max(len(points) - 1, 1))
     if prior == "random":
         # Twice as many rows as columns keep the matrix well conditioned.
         return triangular(rng.standard_normal((2 * d, d))) / np.sqrt(2 * d)
     return np.eye(d)
+
+
+def check_init(
+    init: Init, n_components: int | None, n_features: int
+) -> tuple[str | Array, int]:
+    """Return a starting map or its name, and the dimension of the embedding."""
+    n_rows = check_n_components(n_components, n_features)
+    if isinstance(init, str):
+        return init, n_rows
+    start = check_array(init, "init", (n_components, n_features))
+    if len(start) > n_features:
+        raise ValueError(
+            f"init has shape {start.shape}, but may have at most n_features rows."
+        )
+    return start, len(start)

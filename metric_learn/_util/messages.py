@@ -6,13 +6,13 @@ import warnings
 
 import numpy as np
 
-_PACKAGE = __name__.partition(".")[0]
+PACKAGE = __name__.partition(".")[0]
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the first caller outside this package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(f"{_PACKAGE}."):
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{PACKAGE}."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -1,7 +1,7 @@
 """Declarative validation of constructor arguments.
 
-Each class lists in `_rules` what its own arguments may be; subclasses inherit and
-may override them. Rules combine with ``|``.
+An argument that several estimators share has its rule here. An estimator lists in
+`_rules` those that are its own, or that differ. Rules combine with ``|``.
 """
 
 from __future__ import annotations
@@ -11,15 +11,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .messages import brief, warn
+from .._typing import Deprecated, Seed
+from .messages import PACKAGE, brief, warn
 
-#: The default of an argument that is an older spelling of another.
-DEPRECATED: Any = "deprecated"
+Value = TypeVar("Value")
 
 _OLD_SPELLINGS = {
     "num_constraints": "n_constraints",
@@ -98,6 +98,37 @@ SEED = (
         lambda v: isinstance(v, (np.random.RandomState, np.random.Generator)),
     )
 )
+PREPROCESSOR = NONE | ARRAY | CALLABLE
+PRIOR = one_of("identity", "covariance", "random") | ARRAY | NONE
+DEPRECATED = one_of("deprecated")
+
+_SHARED_RULES = {
+    "alpha": AUTO | NON_NEGATIVE,
+    "batch_size": integer(8),
+    "convergence_threshold": NON_NEGATIVE | DEPRECATED,
+    "init": one_of("auto", "pca", "lda", "identity", "random") | ARRAY,
+    "max_iter": COUNT,
+    "n_components": COUNT | NONE,
+    "n_constraints": COUNT | NONE,
+    "n_neighbors": COUNT,
+    "n_triplets": COUNT | NONE,
+    "num_constraints": COUNT | NONE | DEPRECATED,
+    "preprocessor": PREPROCESSOR,
+    "prior": PRIOR,
+    "random_state": SEED,
+    "regularization": FRACTION,
+    "solver": one_of("auto", "lbfgs", "sgd"),
+    "tol": NON_NEGATIVE,
+    "unlabeled": LABEL,
+    "validation_fraction": OPEN_FRACTION | NONE,
+    "verbose": FLAG | integer(0),
+    "warm_start": FLAG,
+}
+
+
+def library_class(cls: type) -> Any:
+    """Return `cls`, or for a user's subclass the class of ours that it extends."""
+    return next(c for c in cls.__mro__ if c.__module__.startswith(f"{PACKAGE}."))
 
 
 @cache
@@ -107,39 +138,35 @@ def constructor_defaults(cls: type) -> dict[str, Any]:
     return {name: parameter.default for name, parameter in parameters.items()}
 
 
-@cache
-def rules_of(cls: type) -> dict[str, Rule]:
-    """Return the rule for each of the constructor's arguments that has one."""
-    rules: dict[str, Rule] = {}
-    for base in reversed(cls.__mro__):
-        rules.update(vars(base).get("_rules", {}))
-    return {name: rules[name] for name in constructor_defaults(cls) if name in rules}
+def respell(old: Value | Deprecated, new: Value) -> Value:
+    """Return the value given under an older spelling, if any was, else `new`."""
+    return new if DEPRECATED.accepts(old) else cast(Value, old)
 
 
-def _is_deprecated(value: object) -> bool:
-    return isinstance(value, str) and value == DEPRECATED
+def warn_of_old_spelling(name: str, value: object) -> None:
+    """Warn if the older spelling `name` was given a value."""
+    if not DEPRECATED.accepts(value):
+        warn(f"{name!r} has been renamed to {_OLD_SPELLINGS[name]!r}.", FutureWarning)
 
 
-def respell(old: str, old_value: Any, new_value: Any) -> Any:
-    """Return the value given under an older spelling, with a warning, if any was."""
-    if _is_deprecated(old_value):
-        return new_value
-    warn(f"{old!r} has been renamed to {_OLD_SPELLINGS[old]!r}.", FutureWarning)
-    return old_value
+def check_params(estimator: object) -> None:
+    """Check each of our arguments against its rule; a subclass's are its own affair."""
+    cls = library_class(type(estimator))
+    rules, owner = _SHARED_RULES | cls._rules, type(estimator).__name__
+    for name, default in constructor_defaults(cls).items():
+        value = getattr(estimator, name)
+        if DEPRECATED.accepts(default):
+            warn_of_old_spelling(name, value)
+        rules[name].check(f"The {name!r} parameter of {owner}", value)
 
 
-def check_params(estimator: Any) -> None:
-    """Apply older spellings, in place, and check every argument against its rule."""
-    cls: type = type(estimator)
-    defaults = constructor_defaults(cls)
-    for old, new in _OLD_SPELLINGS.items():
-        if _is_deprecated(defaults.get(old)):
-            value = respell(old, getattr(estimator, old), getattr(estimator, new))
-            setattr(estimator, new, value)
-    for name, rule in rules_of(cls).items():
-        rule.check(
-            f"The {name!r} parameter of {cls.__name__}", getattr(estimator, name)
+def check_n_components(n_components: int | None, n_features: int) -> int:
+    """Return the dimension of the embedding, which is at most that of the input."""
+    if (n_components or 0) > n_features:
+        raise ValueError(
+            f"n_components={n_components} exceeds n_features={n_features}."
         )
+    return n_components or n_features
 
 
 def check_n_neighbors(n_neighbors: Any, available: int) -> None:
@@ -151,9 +178,9 @@ def check_n_neighbors(n_neighbors: Any, available: int) -> None:
         )
 
 
-def check_rng(random_state: Any) -> np.random.Generator:
+def check_rng(random_state: Seed) -> np.random.Generator:
     """Turn anything that scikit-learn takes as a seed into a Generator."""
     if isinstance(random_state, (Integral, np.random.Generator)):
         SEED.check("random_state", random_state)
-        return np.random.default_rng(random_state)  # type: ignore[arg-type]
+        return np.random.default_rng(random_state)
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -10,34 +10,29 @@ from sklearn.base import clone
 
 from .._numerics.arrays import Array, as_dense, is_dask, slices
 from .._numerics.rows import Rows
+from .._typing import Preprocessor
 from ..exceptions import PreprocessorError
 from .labels import factorize
 from .messages import brief
-from .params import ARRAY, CALLABLE, NONE
 from .values import as_array, as_real, check_block, check_finite, is_frame
 
-PREPROCESSOR = NONE | ARRAY | CALLABLE
+#: The indicators that a callable is asked for at once, and in its very first call.
+REQUEST_SIZE, _HEAD_SIZE = 4096, 16
 
-_REQUEST_SIZE = 4096
-_HEAD_SIZE = 16
+Estimator = TypeVar("Estimator")
 
 
 class IndicatorError(PreprocessorError, ValueError):
     """An index that the preprocessor does not have: its failure, and bad input."""
 
 
-class SharesPreprocessor:
-    """Keep `clone` from copying a preprocessor, which may be larger than memory."""
-
-    def __sklearn_clone__(self) -> Any:
-        preprocessor = getattr(self, "preprocessor", None)
-        if preprocessor is None:
-            return super().__sklearn_clone__()  # type: ignore[misc]
-        bare: Any = copy.copy(self)
-        bare.preprocessor = None
-        twin = clone(bare)
-        twin.preprocessor = preprocessor
-        return twin
+def clone_sharing(estimator: Estimator, preprocessor: Preprocessor) -> Estimator:
+    """Clone without copying the preprocessor, which may be larger than memory."""
+    bare: Any = copy.copy(estimator)
+    bare.preprocessor = None
+    twin = clone(bare)
+    twin.preprocessor = preprocessor
+    return twin
 
 
 def _call(preprocessor: Callable, indicators: Array) -> Any:
@@ -107,7 +102,7 @@ def load(rows: Rows) -> Rows:
         return rows
     assert rows.index is not None
     used, index = np.unique(rows.index, return_inverse=True)
-    return Rows(rows.data[used], index.reshape(rows.index.shape))
+    return Rows(rows.data[used], index.reshape(rows.index.shape), rows.dtype)
 
 
 def check_positions(indicators: Array, n_points: int, name: str) -> Array:
@@ -132,12 +127,12 @@ def check_positions(indicators: Array, n_points: int, name: str) -> Array:
 
 
 def resolve(
-    indicators: Array, preprocessor: Any, name: str, request_size: int | None = None
+    indicators: Array, preprocessor: Any, name: str, request_size: int = REQUEST_SIZE
 ) -> tuple[Rows, Any]:
     """Return the rows that the indicators stand for, and their DataFrame if any."""
     if callable(preprocessor):
         distinct, codes = factorize(indicators.ravel())
-        lazy = LazyPoints(preprocessor, distinct, request_size or _REQUEST_SIZE)
+        lazy = LazyPoints(preprocessor, distinct, request_size)
         return Rows(lazy, codes.reshape(indicators.shape)), lazy.frame
     frame = preprocessor if is_frame(preprocessor) else None
     columns = None if frame is None else frame.columns

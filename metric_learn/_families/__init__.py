@@ -1,1 +1,0 @@
-"""What several algorithms share above the base classes: one way of fitting each."""

@@ -1,0 +1,1 @@
+"""Ways of fitting that several algorithms share. They know no estimators."""

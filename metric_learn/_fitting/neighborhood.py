@@ -1,0 +1,264 @@
+"""Fit a loss that compares each point with its neighbours: NCA, MLKR and LMNN.
+
+One loss serves all the points at once, random batches, Dask blocks and streams.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from .._numerics.arrays import Array, Objective, slices
+from .._numerics.blocks import penalised, sum_objectives, total
+from .._numerics.classes import Classes
+from .._numerics.coordinates import Coordinates
+from .._numerics.labelled import Labelled
+from .._numerics.sampling import canonical_classes, canonical_order
+from .._numerics.starts import choose_start
+from .._solvers import Adam, Result, lbfgs, sgd
+from .._typing import Init
+from .._util.inputs import refuse_dask
+from .._util.matrices import check_init
+from .._util.values import check_width
+from .solver import SGD_TOL, Solver
+from .stream import Progress, descend
+
+#: Makes an objective of coordinates, and of points and targets sorted by class.
+LossMaker: TypeAlias = Callable[[Coordinates, Array, Array], Objective]
+
+#: The `tol` of None: these losses overfit, so solving them closely does harm.
+DEFAULT_TOL = 0.05
+#: A loss that tends to zero is resolved only down to this much for each point.
+LOSS_FLOOR = 0.01
+#: Denser data wants a sharper metric, so from this size on the default alpha falls.
+_AUTO_ALPHA_ROWS = 5000
+#: At the default alpha, the penalty is about as curved as the loss of this many points.
+_DAMPING = 100
+#: Without a penalty, this keeps whitening from blowing up directions of no variance.
+_LEAST_DAMPING = 1e-4
+#: The fewest points from which a start is chosen, however small the batches.
+_START_SAMPLE = 256
+#: Held-out points: fewer say nothing about the loss, and more batches only cost time.
+_LEAST_HELD_OUT, _HELD_OUT_BATCHES = 200, 8
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """The pull toward the start. The loss grows with n, and this penalty does not.
+
+    `auto` is the weight that ``alpha='auto'`` stands for. With `free_scale`, the
+    overall scale of the metric costs nothing.
+    """
+
+    alpha: float | Literal["auto"]
+    auto: float
+    free_scale: bool = False
+
+    def weight(self, n_rows: float) -> float:
+        """Return the weight against the loss of `n_rows` points."""
+        if self.alpha == "auto":
+            return self.auto * min(1, _AUTO_ALPHA_ROWS / n_rows)
+        return self.alpha
+
+    def penalty(self, coordinates: Coordinates, n_rows: float) -> Objective:
+        """Return the penalty as an objective."""
+        return partial(coordinates.shrinkage, self.weight(n_rows), self.free_scale)
+
+    def damping(self, n_rows: float) -> float:
+        """Return its curvature, as a share of the data's mean variance."""
+        return _LEAST_DAMPING + _DAMPING * self.weight(n_rows) / self.auto / n_rows
+
+
+@dataclass(frozen=True)
+class NeighborhoodProblem:
+    """A loss, the map to start it from, and the pull back toward that."""
+
+    make_loss: LossMaker
+    init: Init
+    n_components: int | None
+    shrinkage: Shrinkage
+
+
+def fit_neighborhood(
+    problem: NeighborhoodProblem, data: Labelled, solver: Solver, earlier: Array | None
+) -> Result[Array]:
+    """Return the components, from the `earlier` ones if there are any."""
+    if solver.batching.applies_to(data.points):
+        return _fit_stochastic(problem, data, solver, earlier)
+    if data.points.is_remote:
+        coordinates, loss = _remote_loss(problem, data, solver)
+    else:
+        coordinates, X, y = load_sorted(problem, data, solver)
+        loss = problem.make_loss(coordinates, X, y)
+    result = solver.run(
+        lbfgs,
+        penalised(loss, problem.shrinkage.penalty(coordinates, len(data))),
+        starting_point(coordinates, earlier),
+        tol=solver.tol,
+        floor=LOSS_FLOOR * len(data),
+    )
+    return result.with_solution(coordinates.components(result.solution))
+
+
+def update_neighborhood(
+    problem: NeighborhoodProblem,
+    batch: Labelled,
+    solver: Solver,
+    earlier: Array | None,
+    progress: Progress[Coordinates],
+) -> tuple[Result[Array], Progress[Coordinates]]:
+    """Return the components after one more batch of a stream, and its progress."""
+    refuse_dask(batch.points.data, "partial_fit")
+    rng, seen = solver.rng(), progress.seen + len(batch)
+    groups = _groups(batch, rng)
+    coordinates = progress.coordinates or _sampled_coordinates(
+        problem, batch, groups, solver, rng, seen
+    )
+    batches = _Batches(problem, coordinates, batch, solver.batching.size, seen, rng)
+    start = progress.adam or Adam(starting_point(coordinates, earlier))
+    result = descend(partial(batches.draw, groups), len(batch), start, solver)
+    components = coordinates.components(result.solution.x)
+    return result.with_solution(components), Progress(
+        seen, coordinates, result.solution
+    )
+
+
+def load_sorted(
+    problem: NeighborhoodProblem, data: Labelled, solver: Solver
+) -> tuple[Coordinates, Array, Array]:
+    """Return the coordinates, and all the points and targets in a canonical order.
+
+    With one order of summation, shuffled rows give the very same model.
+    """
+    X = data.points.read()
+    if data.has_classes:
+        order, y = canonical_classes(X, data.target)
+    else:
+        order = canonical_order(X, data.target)
+        y = data.target[order]
+    X = X[order]
+    return _coordinates(problem, X, y, solver, len(X), span=True), X, y
+
+
+def starting_point(coordinates: Coordinates, earlier: Array | None) -> Array:
+    """Return the solver's start: the `earlier` components, if there are any."""
+    if earlier is None:
+        return coordinates.start
+    if len(earlier) != len(coordinates.mix):
+        raise ValueError(
+            f"The model to go on from has {len(earlier)} components, but "
+            f"n_components now asks for {len(coordinates.mix)}. Start from a clone."
+        )
+    return coordinates.parameters(earlier)
+
+
+def _coordinates(
+    problem: NeighborhoodProblem,
+    X: Array,
+    y: Array,
+    solver: Solver,
+    n_rows: float,
+    *,
+    span: bool,
+) -> Coordinates:
+    """Make the coordinates for `n_rows` points from those given, sorted by class."""
+    init, n_components = check_init(problem.init, problem.n_components, X.shape[1])
+    if not span or max(n_components, min(X.shape)) == X.shape[1]:
+        check_width(X.shape[1], solver.name)
+    # The penalty is stiffest where the data has least variance.
+    damping = problem.shrinkage.damping(n_rows)
+    if not span:  # and a sample underrates the least variances
+        damping += X.shape[1] / len(X)
+    start = choose_start(X, y, init, n_components, solver.rng(), span=span)
+    return Coordinates.around(start, damping)
+
+
+def _sampled_coordinates(
+    problem: NeighborhoodProblem,
+    data: Labelled,
+    groups: Classes,
+    solver: Solver,
+    rng: Generator,
+    n_rows: float,
+) -> Coordinates:
+    rows = groups.draw_batch(max(solver.batching.size, _START_SAMPLE), rng)
+    X, y = data.points.select(rows).read(), data.target[rows]
+    return _coordinates(problem, X, y, solver, n_rows, span=False)
+
+
+def _groups(data: Labelled, rng: Generator, part: Array | None = None) -> Classes:
+    """Lay out the rows to draw batches from: all, or those in `part`."""
+    codes = data.target if data.has_classes else np.zeros(len(data), np.intp)
+    return Classes(codes if part is None else np.where(part, codes, -1), rng)
+
+
+@dataclass(frozen=True)
+class _Batches:
+    """Objectives of random batches, each weighed so that it stands for `n_rows`."""
+
+    problem: NeighborhoodProblem
+    coordinates: Coordinates
+    data: Labelled
+    size: int
+    n_rows: float
+    rng: Generator
+
+    def draw(self, groups: Classes) -> Objective:
+        rows = groups.draw_batch(self.size, self.rng)
+        X, y = self.data.points.select(rows).read(), self.data.target[rows]
+        loss = self.problem.make_loss(self.coordinates, X, y)
+        penalty = self.problem.shrinkage.penalty(self.coordinates, self.n_rows)
+        return penalised(loss, penalty, self.n_rows / len(rows))
+
+
+def _fit_stochastic(
+    problem: NeighborhoodProblem, data: Labelled, solver: Solver, earlier: Array | None
+) -> Result[Array]:
+    n, size, rng = len(data), solver.batching.size, solver.rng()
+    groups = held_groups = _groups(data, rng)
+    coordinates = _sampled_coordinates(problem, data, groups, solver, rng, n)
+    if (n_held := min(n // 10, _HELD_OUT_BATCHES * size)) >= _LEAST_HELD_OUT:
+        held = np.zeros(n, bool)
+        held[groups.draw_batch(n_held, rng)] = True
+        groups, held_groups = _groups(data, rng, ~held), _groups(data, rng, held)
+    batches = _Batches(problem, coordinates, data, size, n, rng)
+    n_batches = min(-(-len(held_groups) // size), _HELD_OUT_BATCHES)
+    watched = [batches.draw(held_groups) for _ in range(n_batches)]
+
+    def held_out(A: Array) -> tuple[float, Array]:
+        loss, gradient = total(objective(A) for objective in watched)
+        return loss / n_batches, gradient / n_batches
+
+    draw, start = partial(batches.draw, groups), starting_point(coordinates, earlier)
+    result = solver.run(sgd, draw, held_out, start, tol=max(solver.tol, SGD_TOL))
+    return result.with_solution(coordinates.components(result.solution))
+
+
+class _BlockLoss:
+    """The loss of a Dask block, with neighbours taken within each batch of it."""
+
+    def __init__(self, make_loss: Callable, size: int, X: Array, y: Array) -> None:
+        self._losses = []
+        for part in slices(len(X), size):
+            rows = part.start + np.argsort(y[part], kind="stable")
+            self._losses.append(make_loss(X[rows], y[rows]))
+
+    def __call__(self, A: Array) -> tuple[float, Array]:
+        return total(loss(A) for loss in self._losses)
+
+
+def _remote_loss(
+    problem: NeighborhoodProblem, data: Labelled, solver: Solver
+) -> tuple[Coordinates, Objective]:
+    rng = solver.rng()
+    groups = _groups(data, rng)
+    coordinates = _sampled_coordinates(problem, data, groups, solver, rng, len(data))
+    # Blocks as stored may each hold a single class, so they are mixed first.
+    order = groups.mixed_order(rng)
+    make_loss = partial(problem.make_loss, coordinates)
+    make_block = partial(_BlockLoss, make_loss, solver.batching.size)
+    blocks = data.points.select(order).map(make_block, data.target[order]).persist()
+    return coordinates, partial(sum_objectives, blocks)

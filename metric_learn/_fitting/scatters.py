@@ -1,0 +1,72 @@
+"""The two scatter matrices through which MMC, KISSME, GMML and SDML see their pairs.
+
+They are sums, which makes `partial_fit` and Dask equal to `fit`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.arrays import Array, scatter
+from .._numerics.blocks import add
+from .._numerics.tuples import Tuples
+from .._typing import Prior, Seed
+from .._util.labels import require_both_signs
+from .._util.matrices import prior_root
+from .._util.params import check_rng
+
+
+def _block_scatters(
+    V: Array, similar: Array, weights: Array
+) -> tuple[Array, Array, float, float]:
+    near, far = weights[similar], weights[~similar]
+    return scatter(V[similar], near), scatter(V[~similar], far), near.sum(), far.sum()
+
+
+@dataclass(frozen=True)
+class PairScatters:
+    """The sums of vvᵀ, and of the weights, over the similar and dissimilar pairs."""
+
+    similar: Array
+    dissimilar: Array
+    n_similar: float
+    n_dissimilar: float
+
+    @classmethod
+    def of(cls, pairs: Tuples, earlier: PairScatters | None = None) -> PairScatters:
+        """Sum over the pairs, and add the `earlier` sums if there are any."""
+        sums = pairs.map_differences(_block_scatters).reduce()
+        return cls(
+            *(sums if earlier is None else add(tuple(vars(earlier).values()), sums))
+        )
+
+    def means(self) -> tuple[Array, Array]:
+        """Return the mean of vvᵀ for each kind of pair; zero if there is none."""
+        return self.similar / (self.n_similar or 1), self.dissimilar / (
+            self.n_dissimilar or 1
+        )
+
+    def require_both_signs(self, owner: str) -> None:
+        """Raise an error unless there have been similar and dissimilar pairs."""
+        seen = np.array([True, False])[[self.n_similar > 0, self.n_dissimilar > 0]]
+        require_both_signs(seen, owner)
+
+
+@dataclass(frozen=True)
+class ScattersAndPrior:
+    """The scatters so far, and a root of the prior, which the first pairs fixed."""
+
+    scatters: PairScatters
+    root: Array
+
+
+def sum_with_prior(
+    pairs: Tuples, prior: Prior, seed: Seed, earlier: ScattersAndPrior | None = None
+) -> ScattersAndPrior:
+    """Add the pairs to the `earlier` ones, or else begin with them."""
+    if earlier is not None:
+        return ScattersAndPrior(PairScatters.of(pairs, earlier.scatters), earlier.root)
+    root = prior_root(prior, pairs.rows, check_rng(seed))
+    return ScattersAndPrior(PairScatters.of(pairs), root)

@@ -1,0 +1,87 @@
+"""What a pickled learner holds, and how those of earlier releases are read.
+
+Private state is made of small dataclasses. A pickle holds them as plain dicts, so
+that it names no private class: those can then move, and skops need not trust them.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from ._fitting.prior import PriorCoordinates
+from ._fitting.scatters import PairScatters, ScattersAndPrior
+from ._fitting.stream import Progress, Stream
+from ._numerics.coordinates import Coordinates
+from ._numerics.moments import GroupedMoments, Moments
+from ._solvers import Adam
+from ._solvers.dual_averaging import DualAveraging
+
+State: TypeAlias = dict[str, Any]
+
+_TAG = "metric_learn record"
+#: The keys, and the names of the fields, are part of the format.
+_RECORDS: dict[str, type] = {
+    "Adam": Adam,
+    "Coordinates": Coordinates,
+    "DualAveraging": DualAveraging,
+    "GroupedMoments": GroupedMoments,
+    "Moments": Moments,
+    "PairScatters": PairScatters,
+    "PriorCoordinates": PriorCoordinates,
+    "Progress": Progress,
+    "ScattersAndPrior": ScattersAndPrior,
+    "Stream": Stream,
+}
+_NAMES = {cls: name for name, cls in _RECORDS.items()}
+
+
+def to_stored(state: Mapping[str, Any]) -> State:
+    """Return the attributes with each of our dataclasses as a tagged dict."""
+    return {
+        name: {_TAG: _NAMES[type(value)], **to_stored(vars(value))}
+        if type(value) in _NAMES
+        else value
+        for name, value in state.items()
+    }
+
+
+def _revived(state: State) -> State:
+    return {
+        name: _RECORDS[value[_TAG]](**_revived(value))
+        if isinstance(value, dict) and _TAG in value
+        else value
+        for name, value in state.items()
+        if name != _TAG
+    }
+
+
+def from_stored(stored: State) -> State:
+    """Return today's attributes, given those that any release stored."""
+    state = _revived(stored)
+    _migrate_1_0(state)
+    return state
+
+
+def _migrate_1_0(state: State) -> None:
+    """Gather the loose attributes from which version 1.0.0 resumed a stream."""
+    if isinstance(state.get("_spread_"), tuple):
+        state["_spread_"] = Moments(*state["_spread_"])
+    resumed, seed = _pop_stream_1_0(state), state.pop("_next_seed_", None)
+    if resumed is not None or seed is not None:
+        state["_stream_"] = Stream(resumed, seed)
+
+
+def _pop_stream_1_0(state: State) -> Any:
+    for count, kind in ("_n_seen_", Coordinates), ("_total_weight_", PriorCoordinates):
+        if count in state:
+            frame, adam = state.pop("_frame_", None), state.pop("_adam_", None)
+            return Progress(
+                state.pop(count), frame and kind(**frame), adam and Adam(**adam)
+            )
+    if "_scatters_" in state:
+        scatters = PairScatters(*state.pop("_scatters_"))
+        root = state.pop("_prior_root_", None)
+        return scatters if root is None else ScattersAndPrior(scatters, root)
+    if "_moments_" in state:
+        moments, within = Moments(**state.pop("_moments_")), state.pop("_within_", None)
+        return moments if within is None else GroupedMoments(within, moments)
+    return DualAveraging(**state.pop("_state_")) if "_state_" in state else None
