@@ -27,7 +27,7 @@ bench: .venv-bench/ready
 
 .venv-demo/ready: INSTALL = -e '.[plot]'
 .venv-test/ready: INSTALL = -e '.[test]'
-.venv-oldest/ready: INSTALL = -e '.[test]' 'scikit-learn==1.6.*'
+.venv-oldest/ready: INSTALL = -e '.[test]' -c test/floors.txt
 .venv-lint/ready: INSTALL = -e . mypy ruff
 .venv-doc/ready: INSTALL = -e '.[doc]'
 .venv-bench/ready: INSTALL = -e '.[bench]'
@@ -39,6 +39,8 @@ bench: .venv-bench/ready
 	$(@D)/bin/python -m pip install -q $(INSTALL)
 	$(if $(DATA),$(@D)/bin/python -m pip install -q --no-deps $(DATA))
 	touch $@
+
+.venv-oldest/ready: test/floors.txt
 
 clean:
 	rm -rf .venv-* build demo.png doc/_build doc/auto_examples doc/generated

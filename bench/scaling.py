@@ -86,9 +86,10 @@ def learners():
     write_table("learners", header, rows, COMMAND)
 
 
+@threads.threaded
 def pool_size(_):
-    with threads._blas_limit as n_threads:
-        return n_threads
+    pool = threads._scope.pool
+    return pool._max_workers if pool else 1
 
 
 def import_seconds():
@@ -113,10 +114,9 @@ def overheads():
                 times.setdefault(("product", n_threads), []).append(
                     best_time(lambda: A @ A, 2)
                 )
-                with threads.threaded():
-                    times.setdefault(("kernel", n_threads), []).append(
-                        best_time(evaluate, 2)
-                    )
+                times.setdefault(("kernel", n_threads), []).append(
+                    threads.threaded(best_time)(evaluate, 2)
+                )
     rows = []
     for name, flops in [("kernel", 4 * n * n * (d + 1)), ("product", 2 * len(A) ** 3)]:
         one, two = (np.median(times[name, n_threads]) for n_threads in (1, 2))

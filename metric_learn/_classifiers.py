@@ -13,14 +13,15 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
+from ._fitting.calibration import PairHistory, Scored, calibrate
 from ._numerics.arrays import Array
+from ._numerics.blocks import total
 from ._numerics.geometry import Geometry
 from ._numerics.rows import Rows
 from ._numerics.threads import threaded
-from ._numerics.thresholds import best_threshold
 from ._numerics.tuples import SIDES, Tuples
 from ._typing import ClassifierMixin, Self, Strategy
-from ._util.calibration import Calibration, fit_sigmoid
+from ._util.calibration import Calibration
 from ._util.inputs import TUPLE_NAMES
 from ._util.labels import check_no_labels, check_pair_labels, require_both_signs
 from ._util.messages import brief
@@ -31,6 +32,12 @@ from .base_metric import BaseMetricLearner
 #: Pairs that calibrate the threshold in `fit`, at most.
 _CALIBRATION_SIZE = 200_000
 _NOT_CALIBRATED = "This %(name)s is not calibrated: call calibrate_threshold."
+
+
+def _sample(pairs: Tuples) -> Tuples:
+    return pairs.sample(np.random.default_rng(0), _CALIBRATION_SIZE).with_total(
+        pairs.total
+    )
 
 
 class _TuplesClassifierMixin(ClassifierMixin, BaseMetricLearner):
@@ -48,15 +55,11 @@ class _TuplesClassifierMixin(ClassifierMixin, BaseMetricLearner):
         return tags
 
     def _compare(
-        self,
-        rows: Rows,
-        y: ArrayLike | None,
-        weights: ArrayLike | None,
-        name: str = "sample_weight",
+        self, rows: Rows, y: ArrayLike | None, sample_weight: ArrayLike | None
     ) -> Tuples:
         """Return the usable triplets or quadruplets, and record `classes_`."""
         self.classes_ = np.array([-1, 1])
-        return comparisons(rows, y, weights, name)
+        return comparisons(rows, y, sample_weight)
 
     @property
     def fit_transform(self) -> NoReturn:
@@ -81,41 +84,42 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
 
     threshold_: float
     _sigmoid_: Array | None = None
+    _history_ = PairHistory()
 
     def _label(
         self,
         rows: Rows,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
+        classes: ArrayLike | None = None,
         *,
         resume: bool = False,
     ) -> Tuples:
         """Return the usable pairs, and record the user's two labels as `classes_`."""
         known = getattr(self, "classes_", None) if resume else None
+        if classes is not None:
+            known = check_pair_labels(classes, None, known, "classes")[1]
         pairs, self.classes_ = labelled_pairs(rows, y, sample_weight, known)
         return pairs
 
     def _calibrate(self, pairs: Tuples, calibration: Calibration) -> Self:
-        """Calibrate on the training pairs, or on a sample of them."""
-        sample = pairs.sample(np.random.default_rng(0), _CALIBRATION_SIZE)
-        return self._calibrate_on(sample, calibration)
-
-    def _calibrate_batch(self, pairs: Tuples, calibration: Calibration) -> Self:
-        """Calibrate on a batch, unless it has one sign and earlier ones said more."""
-        if self._sigmoid_ is None or np.unique(np.asarray(pairs.similar)).size == 2:
-            self._calibrate(pairs, calibration)
+        """Calibrate on the training pairs, and forget any before them."""
+        sample, geometry = _sample(pairs), self._geometry()
+        scored = Scored.of(geometry, sample)
+        self.threshold_, self._sigmoid_ = calibrate(
+            geometry, sample, scored, calibration
+        )
+        self._history_ = PairHistory(scored.summary())
         return self
 
-    def _calibrate_on(self, pairs: Tuples, calibration: Calibration) -> Self:
-        assert pairs.similar is not None
-        if calibration.bounds_a_rate:
-            require_both_signs(pairs.similar, f"strategy={calibration.strategy!r}")
-        scores = np.asarray(self._pair_scores(pairs.rows))
-        threshold = best_threshold(
-            -scores, pairs.similar, pairs.weights, **vars(calibration)
+    def _calibrate_batch(self, batch: Tuples, calibration: Calibration) -> Self:
+        """Calibrate on a batch together with the pairs before it."""
+        sample, geometry = _sample(batch), self._geometry()
+        scored = total([Scored.of(geometry, sample), *self._history_.scored(geometry)])
+        self.threshold_, self._sigmoid_ = calibrate(
+            geometry, sample, scored, calibration
         )
-        self._sigmoid_ = fit_sigmoid(scores, pairs.similar, pairs.weights)
-        self.threshold_ = threshold
+        self._history_ = self._history_.after(batch)
         return self
 
     def decision_function(self, pairs: ArrayLike) -> Array:
@@ -151,6 +155,7 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         dissimilar, similar = getattr(self, "classes_", (-1, 1))
         return np.where(-self.pair_score(pairs) <= self.threshold_, similar, dissimilar)
 
+    @threaded
     def predict_proba(self, pairs: ArrayLike) -> Array:
         """Estimate how likely each pair is to be dissimilar, and to be similar.
 
@@ -226,6 +231,7 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         self.threshold_ = value
         return self
 
+    @threaded
     def calibrate_threshold(
         self,
         pairs_valid: ArrayLike,
@@ -236,7 +242,8 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
     ) -> Self:
         """Choose `threshold_`, and calibrate `predict_proba`, on labelled pairs.
 
-        The threshold is the distance of the last pair accepted.
+        The threshold is the distance of the last pair accepted. If all the pairs have
+        one label, random pairs of their points stand in for the other.
 
         Parameters
         ----------
@@ -261,7 +268,12 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         calibration = Calibration(strategy, min_rate, beta)
         rows = self._input(pairs_valid, 2, "pairs_valid")
         similar, _ = check_pair_labels(y_valid, len(rows))
-        return self._calibrate_on(Tuples.unweighted(rows, similar), calibration)
+        pairs, geometry = Tuples.unweighted(rows, similar), self._geometry()
+        scored = Scored.of(geometry, pairs)
+        self.threshold_, self._sigmoid_ = calibrate(
+            geometry, pairs, scored, calibration
+        )
+        return self
 
 
 def _block_margins(geometry: Geometry, places: tuple) -> Array:
@@ -269,11 +281,11 @@ def _block_margins(geometry: Geometry, places: tuple) -> Array:
     return geometry.pair_scores(near) - geometry.pair_scores(far)
 
 
+@threaded
 def _margins(learner: _TuplesClassifierMixin, X: ArrayLike) -> Array:
     """Return by how much the first pair of each tuple scores above the second."""
     rows = learner._input(X, learner._tuple_size)
-    with threaded():
-        return rows.map(partial(_block_margins, learner._geometry())).stack()
+    return rows.map(partial(_block_margins, learner._geometry())).stack()
 
 
 def _accuracy(

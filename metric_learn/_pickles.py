@@ -7,13 +7,18 @@ that it names no private class: those can then move, and skops need not trust th
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from ._fitting.calibration import PairHistory, Reservoir, Scored
 from ._fitting.prior import PriorCoordinates
 from ._fitting.scatters import PairScatters, ScattersAndPrior
-from ._fitting.stream import Progress, Stream
+from ._fitting.stream import Progress, Stream, snapshot
 from ._numerics.coordinates import Coordinates
 from ._numerics.moments import GroupedMoments, Moments
 from ._solvers import Adam
 from ._solvers.dual_averaging import DualAveraging
+from ._typing import ClassifierMixin
+from ._util.params import constructor_defaults, library_class
 
 State: TypeAlias = dict[str, Any]
 
@@ -25,9 +30,12 @@ _RECORDS: dict[str, type] = {
     "DualAveraging": DualAveraging,
     "GroupedMoments": GroupedMoments,
     "Moments": Moments,
+    "PairHistory": PairHistory,
     "PairScatters": PairScatters,
     "PriorCoordinates": PriorCoordinates,
     "Progress": Progress,
+    "Reservoir": Reservoir,
+    "Scored": Scored,
     "ScattersAndPrior": ScattersAndPrior,
     "Stream": Stream,
 }
@@ -54,11 +62,28 @@ def _revived(state: State) -> State:
     }
 
 
-def from_stored(stored: State) -> State:
+def from_stored(cls: type, stored: State) -> State:
     """Return today's attributes, given those that any release stored."""
-    state = _revived(stored)
+    # An argument that was added since has its default.
+    state = constructor_defaults(library_class(cls)) | _revived(stored)
+    if "preprocessor_" in state:
+        _migrate_0_7(cls, state)
     _migrate_1_0(state)
     return state
+
+
+def _migrate_0_7(cls: type, state: State) -> None:
+    """Complete a model that metric-learn 0.7.0 fitted."""
+    resolved = state.pop("preprocessor_")
+    if state["preprocessor"] is None:
+        state["preprocessor"] = resolved
+    if "components_" in state:
+        # For tuples, it recorded their size in place of the features.
+        state["n_features_in_"] = np.shape(state["components_"])[-1]
+        if issubclass(cls, ClassifierMixin):
+            state.setdefault("classes_", np.array([-1, 1]))
+        if hasattr(cls, "partial_fit"):
+            state["_stream_"] = Stream(None, resumable=False)
 
 
 def _migrate_1_0(state: State) -> None:
@@ -66,8 +91,17 @@ def _migrate_1_0(state: State) -> None:
     if isinstance(state.get("_spread_"), tuple):
         state["_spread_"] = Moments(*state["_spread_"])
     resumed, seed = _pop_stream_1_0(state), state.pop("_next_seed_", None)
-    if resumed is not None or seed is not None:
-        state["_stream_"] = Stream(resumed, seed)
+    if (
+        resumed is None
+        and seed is None
+        and ("basis_" not in state or "_stream_" in state)
+    ):
+        return
+    names = ["basis", "n_basis"] + ["gamma"] * isinstance(resumed, DualAveraging)
+    if not isinstance(resumed, Progress) or resumed.coordinates is not None:
+        names += ["init", "n_components", "prior"]
+    fixed = {name: state[name] for name in names if name in state}
+    state["_stream_"] = Stream(resumed, seed, snapshot(**fixed))
 
 
 def _pop_stream_1_0(state: State) -> Any:

@@ -8,7 +8,6 @@ from ._numerics.arrays import Array
 from ._numerics.geometry import Euclidean, Geometry
 from ._numerics.rows import Rows
 from ._numerics.search import nearest
-from ._numerics.threads import threaded
 from ._util.inputs import check_rows, refuse_dask
 from ._util.params import check_n_neighbors
 from ._wrapped import unwrap
@@ -36,10 +35,19 @@ def comparable(estimator: Any, X: Any, name: str) -> tuple[Geometry, Rows]:
 
 
 def find_neighbors(
-    geometry: Geometry, queries: Rows, gallery: Rows, k: int, return_distance: bool
+    geometry: Geometry,
+    queries: Rows,
+    gallery: Rows,
+    codes: Array,
+    k: int,
+    return_distance: bool,
 ) -> tuple[Array, Array] | Array:
-    """Answer in the manner of scikit-learn's `kneighbors`."""
-    check_n_neighbors(k, len(gallery))
-    with threaded():
-        scores, indices = nearest(geometry, queries, gallery, k)
+    """Answer in the manner of scikit-learn's `kneighbors`.
+
+    The gallery holds those training rows whose class number in `codes` is not -1.
+    """
+    k = check_n_neighbors(k, len(gallery))
+    scores, indices = nearest(geometry, queries, gallery, k)
+    if len(gallery) < len(codes):
+        indices = np.flatnonzero(codes >= 0)[indices]
     return (np.negative(scores), indices) if return_distance else indices

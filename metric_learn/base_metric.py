@@ -14,7 +14,7 @@ add `predict` and `score`. How a model is fitted stands in its own `fit`.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -29,7 +29,7 @@ from ._numerics.arrays import Array, Matrix, as_dense, as_float, squared_norms
 from ._numerics.geometry import Distance, Geometry, InnerProduct, LinearDistance
 from ._numerics.moments import Moments
 from ._numerics.rows import Rows
-from ._numerics.search import all_scores, nearest
+from ._numerics.search import all_scores, nearest, pair_scores
 from ._numerics.threads import threaded
 from ._pickles import from_stored, to_stored
 from ._typing import (
@@ -40,13 +40,15 @@ from ._typing import (
     TransformerMixin,
 )
 from ._util import params
-from ._util.features import check_features, refuse_other_columns
+from ._util.features import check_features, refuse_other_columns, require_same_columns
+from ._util.frames import column_names
 from ._util.inputs import (
     TUPLE_NAMES,
     check_rows,
     is_sparse,
     refuse_dask,
 )
+from ._util.limits import check_width
 from ._util.preprocessor import clone_sharing, load, look_up
 from ._util.training import NO_BATCHES, Accepts, Batching, measure_spread, read_training
 
@@ -86,6 +88,7 @@ class BaseMetricLearner(BaseEstimator):
     preprocessor: Preprocessor = None
     n_features_in_: int
     feature_names_in_: Array
+    _columns_: list[Hashable] | None = None
 
     def __init__(self, preprocessor: Preprocessor = None) -> None:
         self.preprocessor = preprocessor
@@ -105,7 +108,7 @@ class BaseMetricLearner(BaseEstimator):
         return to_stored(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(from_stored(state))
+        super().__setstate__(from_stored(type(self), state))
 
     def _has_model(self) -> bool:
         """Tell whether one of our fits has ended. Ask before reading new input."""
@@ -127,15 +130,21 @@ class BaseMetricLearner(BaseEstimator):
             return self.preprocessor
         return partial(look_up, self.preprocessor)
 
+    @preprocessor_.setter
+    def preprocessor_(self, value: Callable[[Array], ArrayLike] | None) -> None:
+        self.preprocessor = value
+
     def _input(
         self, X: ArrayLike, size: int | None = None, name: str | None = None
     ) -> Rows:
         """Validate points, or tuples of `size`, against the fitted model."""
         expected = self._fitted_geometry().n_features
         if size is None:
-            refuse_other_columns(self, X)
-        rows, frame = check_rows(X, name or TUPLE_NAMES[size], self.preprocessor, size)
-        check_features(self, rows, frame, expected)
+            refuse_other_columns(self, column_names(X))
+        rows, columns = check_rows(
+            X, name or TUPLE_NAMES[size], self.preprocessor, size
+        )
+        check_features(self, rows, columns, expected)
         return load(rows)
 
     def _local_points(self, X: ArrayLike, name: str) -> Rows:
@@ -143,9 +152,12 @@ class BaseMetricLearner(BaseEstimator):
         refuse_dask(rows.data, "A comparison of all pairs")
         return rows
 
-    def _pair_scores(self, pairs: Rows) -> Array:
-        with threaded():
-            return pairs.map(self._geometry().pair_scores).stack()
+    def _both_sides(
+        self, X: ArrayLike, Y: ArrayLike, names: tuple[str, str]
+    ) -> tuple[Rows, Rows]:
+        left, right = self._local_points(X, names[0]), self._local_points(Y, names[1])
+        require_same_columns(column_names(X), column_names(Y), names)
+        return left, right
 
     def _check_model(self) -> None:
         """Refuse a fit that ended in nothing usable; `atomic` calls this last."""
@@ -171,7 +183,8 @@ class BaseMetricLearner(BaseEstimator):
         ndarray of shape (n_pairs,)
             The similarity, or minus the distance. Lazy for a Dask array.
         """
-        return self._pair_scores(self._input(pairs, 2))
+        rows = self._input(pairs, 2)
+        return pair_scores(self._geometry(), rows)
 
     def score_pairs(self, pairs: ArrayLike) -> Array:
         """Return the distance within each pair, or the similarity if there is none.
@@ -204,10 +217,11 @@ class BaseMetricLearner(BaseEstimator):
         ndarray of shape (n_samples, n_others)
             The similarity, or minus the distance.
         """
-        left = self._local_points(X, "X")
-        right = left if Y is None else self._local_points(Y, "Y")
-        with threaded():
-            return all_scores(self._geometry(), left, right)
+        if Y is None or Y is X:
+            left = right = self._local_points(X, "X")
+        else:
+            left, right = self._both_sides(X, Y, ("X", "Y"))
+        return all_scores(self._geometry(), left, right)
 
     def search(
         self, queries: ArrayLike, gallery: ArrayLike, n_neighbors: int = 5
@@ -230,11 +244,9 @@ class BaseMetricLearner(BaseEstimator):
         indices : ndarray of shape (n_queries, n_neighbors)
             Their positions in `gallery`. Ties go to the lower one.
         """
-        wanted = self._local_points(queries, "queries")
-        stored = self._local_points(gallery, "gallery")
-        params.check_n_neighbors(n_neighbors, len(stored))
-        with threaded():
-            return nearest(self._geometry(), wanted, stored, n_neighbors)
+        wanted, stored = self._both_sides(queries, gallery, ("queries", "gallery"))
+        k = params.check_n_neighbors(n_neighbors, len(stored))
+        return nearest(self._geometry(), wanted, stored, k)
 
     def get_metric(self) -> Callable[..., float]:
         """Return the learned function of two points, independent of the estimator.
@@ -265,8 +277,14 @@ class _EmbeddingMixin(
         return getattr(self, "components_", None) if wanted else None
 
     @property
+    def _map(self) -> Matrix:
+        """The components as a matrix; a user may have set a single row of them."""
+        L = self.components_
+        return L if sparse.issparse(L) else np.atleast_2d(L)
+
+    @property
     def _n_features_out(self) -> int:
-        return self.components_.shape[0]
+        return self._map.shape[0]
 
     def transform(self, X: ArrayLike) -> Array:
         """Embed points in the space where the learned metric is the ordinary one.
@@ -282,16 +300,21 @@ class _EmbeddingMixin(
             In float32 if `X` is, else in float64. Lazy for a Dask array.
         """
         rows = self._input(X)
-        dtype = np.float32 if rows.data.dtype == np.float32 else np.float64
-        with threaded():
-            embedded = rows.map(self._geometry().encode_queries)
-            if is_sparse(rows) and sparse.issparse(self.components_):
-                return embedded.reduce(_stack_sparse).astype(dtype)
-            return embedded.map(as_dense).stack((self._n_features_out,), dtype)
+        Z = _embed(self._geometry().encode_gallery, rows, self._map)
+        return Z[:, 0] if np.ndim(self.components_) == 1 else Z
 
 
 def _stack_sparse(top: Any, bottom: Any) -> Any:
     return sparse.vstack([top, bottom], format="csr")
+
+
+@threaded
+def _embed(encode: Callable[[Matrix], Matrix], rows: Rows, L: Matrix) -> Matrix:
+    """Apply `encode`, whose output is as wide as the map L is tall."""
+    dtype = np.float32 if rows.data.dtype == np.float32 else np.float64
+    if is_sparse(rows) and sparse.issparse(L):
+        return rows.map(encode).reduce(_stack_sparse).astype(dtype)
+    return rows.map(encode).map(as_dense).stack((L.shape[0],), dtype)
 
 
 class MetricTransformer(_EmbeddingMixin):
@@ -358,7 +381,7 @@ class MahalanobisMixin(MetricTransformer):
     _spread_: Moments | None = None
 
     def _geometry(self) -> Geometry:
-        return LinearDistance(self.components_)
+        return LinearDistance(self._map)
 
     def _read(
         self,
@@ -381,6 +404,7 @@ class MahalanobisMixin(MetricTransformer):
         self._spread_ = measure_spread(rows, self._spread_)
         return rows
 
+    @threaded
     def get_mahalanobis_matrix(self) -> Array:
         """Return the matrix M of the squared distance ``(x - y) @ M @ (x - y)``.
 
@@ -390,9 +414,15 @@ class MahalanobisMixin(MetricTransformer):
             ``components_.T @ components_``.
         """
         check_is_fitted(self)
-        return self.components_.T @ self.components_
+        L = self._map
+        if not sparse.issparse(L):
+            check_width(
+                L.shape[1], "get_mahalanobis_matrix", "Use its factor, components_."
+            )
+        return L.T @ L
 
     @property
+    @threaded
     def feature_importances_(self) -> Array:
         """Each feature's share of the squared distance, were it to vary alone.
 
@@ -400,7 +430,7 @@ class MahalanobisMixin(MetricTransformer):
         to sum to 1, so a column's unit does not enter.
         """
         check_is_fitted(self)
-        shares = squared_norms(as_float(self.components_.T))
+        shares = squared_norms(as_float(self._map.T))
         if self._spread_ is not None and (shares * self._spread_.scatter).any():
             shares = shares * self._spread_.scatter
         return shares / shares.sum()

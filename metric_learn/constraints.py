@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._fitting.from_labels import sample_pairs
+from ._fitting.from_labels import neighbor_triplets, sample_pairs
 from ._numerics import draws
 from ._numerics.arrays import Array, as_dense
 from ._numerics.classes import Classes
-from ._numerics.threads import threaded
 from ._typing import Deprecated, Seed
 from ._util.inputs import check_rows, is_sparse, refuse_dask
 from ._util.labels import check_class_codes, check_vector, encode_labels
+from ._util.limits import check_n_tuples
+from ._util.messages import warn
 from ._util.params import (
     COUNT,
     LABEL,
@@ -24,7 +25,7 @@ from ._util.params import (
     warn_of_old_spelling,
 )
 from ._util.preprocessor import check_positions
-from ._util.values import as_array
+from ._util.values import as_array, as_keys
 
 __all__ = ["Constraints", "wrap_pairs"]
 
@@ -65,6 +66,13 @@ class Constraints:
             self.partial_labels, None, unlabeled=unlabeled, name="partial_labels"
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_codes" not in state:  # metric-learn 0.7.0 kept only its integer labels
+            labels = state["partial_labels"]
+            _, codes = encode_labels(np.maximum(labels, -1), None, unlabeled=-1)
+            state = state | {"unlabeled": "auto", "_codes": codes}
+        self.__dict__ = state
+
     def _classes(self) -> Classes:
         return Classes(check_class_codes(self._codes))
 
@@ -94,8 +102,7 @@ class Constraints:
             Row indices: each ``(a[i], b[i])`` is similar, each ``(c[i], d[i])`` not.
         """
         warn_of_old_spelling("num_constraints", num_constraints)
-        n: Any = respell(num_constraints, n_constraints)
-        COUNT.check("n_constraints", n)
+        n = COUNT.check("n_constraints", respell(num_constraints, n_constraints))
         rng = check_rng(random_state)
         near, far = sample_pairs(self._classes(), n, rng, same_length, quietly=False)
         return near[:, 0], near[:, 1], far[:, 0], far[:, 1]
@@ -110,7 +117,7 @@ class Constraints:
         X : array-like of shape (n_samples, n_features)
             The points.
         k_genuine : int
-            The neighbours of the same class; a small class gives fewer.
+            The neighbours of the same class; a small class gives fewer, with a warning.
         k_impostor : int
             The neighbours of other classes.
 
@@ -119,8 +126,8 @@ class Constraints:
         ndarray of shape (n_triplets, 3)
             Row indices of a point, a genuine neighbour and an impostor.
         """
-        COUNT.check("k_genuine", k_genuine)
-        COUNT.check("k_impostor", k_impostor)
+        k_genuine = COUNT.check("k_genuine", k_genuine)
+        k_impostor = COUNT.check("k_impostor", k_impostor)
         points, _ = check_rows(X, "X")
         refuse_dask(points.data, "generate_knntriplets")
         if is_sparse(points):
@@ -128,8 +135,17 @@ class Constraints:
                 "X is sparse. Reduce it with TruncatedSVD, or call toarray()."
             )
         check_vector(self._codes, len(points), "partial_labels")
-        with threaded():
-            return draws.knn_triplets(points, self._classes(), k_genuine, k_impostor)
+        classes = self._classes()
+        for name, k, available in [
+            ("k_genuine", k_genuine, classes.sizes - 1),
+            ("k_impostor", k_impostor, len(classes) - classes.sizes),
+        ]:
+            if short := np.count_nonzero(available < k):
+                warn(
+                    f"{short} class(es) have too few points for {name}={k}, which is "
+                    f"cut for them to as little as {available.min()}."
+                )
+        return neighbor_triplets(points, classes, k_genuine, k_impostor)
 
     def chunks(
         self,
@@ -157,17 +173,16 @@ class Constraints:
             The chunk of each point, or -1.
         """
         warn_of_old_spelling("num_chunks", num_chunks)
-        n_chunks = respell(num_chunks, n_chunks)
-        (COUNT | NONE).check("n_chunks", n_chunks)
-        COUNT.check("chunk_size", chunk_size)
+        n_chunks = (COUNT | NONE).check("n_chunks", respell(num_chunks, n_chunks))
+        chunk_size = COUNT.check("chunk_size", chunk_size)
         rng = check_rng(random_state)
         return draws.random_chunks(self._codes, n_chunks, chunk_size, rng)
 
     def _batches(
         self, draw: Callable, batch_size: int, n_batches: int | None, random_state: Seed
     ) -> Iterator[Any]:
-        COUNT.check("batch_size", batch_size)
-        (COUNT | NONE).check("n_batches", n_batches)
+        batch_size = check_n_tuples(COUNT.check("batch_size", batch_size), "batch_size")
+        n_batches = (COUNT | NONE).check("n_batches", n_batches)
         classes, rng = self._classes(), check_rng(random_state)
         turns = count() if n_batches is None else range(n_batches)
         return (draw(classes, batch_size, rng) for _ in turns)
@@ -275,6 +290,8 @@ def wrap_pairs(X: ArrayLike, constraints: Sequence[ArrayLike]) -> tuple[Array, A
             f"long as d, got lengths {lengths}."
         )
     points = np.asarray(as_dense(as_array(X, "X")))
+    if points.ndim == 1:
+        points = as_keys(X, "X")
     a, b, c, d = constraints
     pairs = np.vstack([np.column_stack([a, b]), np.column_stack([c, d])])
     pairs = check_positions(pairs, len(points), "constraints")

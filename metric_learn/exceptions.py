@@ -11,3 +11,6 @@ class PreprocessorError(Exception):
 
 class NonPSDError(LinAlgError):
     """A matrix that must be positive (semi-)definite is not."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args or ["The matrix is not positive semi-definite (PSD)."])

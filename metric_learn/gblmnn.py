@@ -6,7 +6,7 @@ regression tree fitted to the negative gradient of LMNN's loss by the embedded p
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_dense, single_if_safe, slices
 from ._numerics.blocks import total
 from ._numerics.geometry import Distance, Euclidean, Geometry
+from ._numerics.labelled import Labelled
 from ._numerics.linalg import inverse_spread
 from ._numerics.margins import (
     MarginLoss,
@@ -28,15 +29,17 @@ from ._numerics.margins import (
     target_neighbors,
 )
 from ._numerics.moments import centre
+from ._numerics.rows import Rows
 from ._numerics.threads import parallel_map
 from ._numerics.trees import flatten_tree, predict_tree
+from ._numerics.units import point_units
 from ._solvers import Result
 from ._solvers.early_stopping import early_stopping
 from ._solvers.lbfgs import has_settled
 from ._typing import Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
-from ._util.supervision import labelled
+from ._util.supervision import classified
 from ._util.training import Accepts, read_training
 from .base_metric import MetricTransformer
 from .lmnn import LMNN
@@ -171,7 +174,9 @@ def fit_trees(
     """Correct the map L with as many trees as help the held-out points."""
     X = X[holdout.order]
     mean, centred = centre(X)
-    model = _BoostedDistance(L, mean, inverse_spread(centred.var(axis=0)), trees=[])
+    units = point_units(Labelled(Rows(centred), holdout.labels))
+    scale = units * inverse_spread(centred.var(axis=0) * units**2)
+    model = _BoostedDistance(L, mean, scale, trees=[])
     steps = _boost(
         problem, model.tree_input(X), centred @ L.T, holdout, rng, model.trees
     )
@@ -202,8 +207,8 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
     max_iter : int, default=1000
         The most steps to take from the global LMNN metric.
     validation_fraction : float or None, default=0.1
-        The share of points that is held out to choose the number of trees. None keeps
-        all the trees.
+        The share of points that is held out, from LMNN too, to choose the number of
+        trees. None keeps all the trees.
     learning_rate : float, default=0.05
         The weight of each tree. It is lowered for a tree that would raise the loss.
     max_depth : int, default=8
@@ -215,6 +220,10 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
         Seeds whatever is drawn at random. An int makes the fit reproducible.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled; such rows are left out. With
+        'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
+        a marker.
 
     Attributes
     ----------
@@ -256,6 +265,7 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
         verbose: bool = False,
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.regularization = regularization
@@ -267,6 +277,7 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.random_state = random_state
+        self.unlabeled = unlabeled
 
     def _geometry(self) -> Geometry:
         return _BoostedDistance(self.components_, **self._boosting_)
@@ -287,7 +298,7 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
         self : object
             The fitted estimator.
         """
-        data = labelled(read_training(self, X, Accepts()), y)
+        data = classified(read_training(self, X, Accepts()), y, self.unlabeled)
         points, rng = data.points.read(), params.check_rng(self.random_state)
         lmnn = LMNN(
             n_neighbors=self.n_neighbors,
@@ -295,8 +306,8 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
             n_components=self.n_components,
             random_state=self.random_state,
         )
-        L = lmnn.fit(points, data.target).components_
         holdout = Holdout.of(points, data.target, self.validation_fraction, rng)
+        L = lmnn.fit(*holdout.training(points)).components_
         problem = BoostingProblem(
             self.n_neighbors, self.regularization, self.learning_rate, self.max_depth
         )

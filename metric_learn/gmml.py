@@ -7,6 +7,7 @@ dissimilar pairs, and ``P ♯_t Q = P^½ (P^-½ Q P^-½)^t P^½``.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -16,10 +17,11 @@ from sklearn.utils.metadata_routing import UNUSED
 from ._classifiers import _PairsClassifierMixin
 from ._fitting.from_labels import draw_pairs
 from ._fitting.scatters import ScattersAndPrior, sum_with_prior
-from ._fitting.stream import Stream
+from ._fitting.stream import Stream, snapshot
 from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.linalg import fix_signs, square_root_of, within_whitening
+from ._numerics.units import in_units, invertible
 from ._typing import Preprocessor, Prior, Seed, Self
 from ._util import params
 from ._util.calibration import check_calibration
@@ -49,13 +51,15 @@ def fit_gmml(
     sums: ScattersAndPrior, t: float | Literal["auto"], regularization: float
 ) -> tuple[Array, float]:
     """Return the components, and the value of `t` that was used."""
-    similar, dissimilar = sums.scatters.similar, sums.scatters.dissimilar
+    units = sums.scatters.units()
+    scatters = sums.scatters.in_units(units)
+    similar, dissimilar = scatters.similar, scatters.dissimilar
     if regularization:
-        prior = sums.root.T @ sums.root
+        prior = in_units(sums.root.T @ sums.root, 1 / invertible(units))
         similar = similar + regularization * np.linalg.inv(prior)
         dissimilar = dissimilar + regularization * prior
     else:
-        sums.scatters.require_both_signs("GMML without regularization")
+        scatters.require_both_signs("GMML without regularization")
     # Any factors P = W Wᵀ and Q = F Fᵀ serve in place of the symmetric roots.
     overall = similar + dissimilar
     _, W = within_whitening(similar, overall)
@@ -64,9 +68,9 @@ def fit_gmml(
     vectors, singular, _ = np.linalg.svd(np.linalg.pinv(W, rcond=0) @ F)
     axes = fix_signs(W @ vectors)
     if t == "auto":
-        near, far = (axes.T @ S @ axes for S in sums.scatters.means())
+        near, far = (axes.T @ S @ axes for S in scatters.means())
         t = max(_PLACES, key=lambda t: _separation(singular ** (2 * t), near, far))
-    return square_root_of((axes * singular**t).T), t
+    return square_root_of((axes * singular**t).T) * units, t
 
 
 class GMML(_PairsClassifierMixin, MahalanobisMixin):
@@ -170,7 +174,7 @@ class GMML(_PairsClassifierMixin, MahalanobisMixin):
         data = self._label(self._read(pairs, _PAIRS), y, sample_weight)
         sums = sum_with_prior(data, self.prior, self.random_state)
         self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
-        self._stream_ = Stream(sums)
+        self._stream_ = Stream(sums, fixed=snapshot(prior=self.prior))
         return self._calibrate(data, calibration)
 
     @atomic
@@ -181,8 +185,9 @@ class GMML(_PairsClassifierMixin, MahalanobisMixin):
         *,
         calibration_params: dict[str, Any] | None = None,
         sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
     ) -> Self:
-        """Update the metric with a batch of pairs, and calibrate on that batch.
+        """Update the metric with a batch of pairs, and calibrate it on all so far.
 
         Parameters
         ----------
@@ -194,19 +199,22 @@ class GMML(_PairsClassifierMixin, MahalanobisMixin):
             Arguments of `calibrate_threshold`, which is applied to these pairs.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        classes : array-like of shape (2,), optional
+            Both labels, for a stream whose first batch may hold only one.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(prior=self.prior)
         calibration = check_calibration(calibration_params)
         batch = self._label(
-            self._read_batch(pairs, _PAIRS), y, sample_weight, resume=True
+            self._read_batch(pairs, _PAIRS), y, sample_weight, classes, resume=True
         )
-        sums = sum_with_prior(batch, self.prior, self.random_state, self._stream_.state)
+        sums = sum_with_prior(batch, self.prior, self.random_state, stream.state)
         self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
-        self._stream_ = Stream(sums)
+        self._stream_ = replace(stream, state=sums)
         return self._calibrate_batch(batch, calibration)
 
 
@@ -293,7 +301,7 @@ class GMML_Supervised(_SupervisedMixin, MahalanobisMixin):
         pairs = draw_pairs(data, self.n_constraints, self.random_state)
         sums = sum_with_prior(pairs, self.prior, self.random_state)
         self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
-        self._stream_ = Stream(sums)
+        self._stream_ = Stream(sums, fixed=snapshot(prior=self.prior))
         return self
 
     @atomic
@@ -312,10 +320,10 @@ class GMML_Supervised(_SupervisedMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(self.random_state, prior=self.prior)
         data = labelled(self._read_batch(X, _POINTS), y, unlabeled=self.unlabeled)
-        seed = self._stream_.seed(self.random_state)
-        batch = draw_pairs(data, self.n_constraints, seed)
-        sums = sum_with_prior(batch, self.prior, seed, self._stream_.state)
+        batch = draw_pairs(data, self.n_constraints, stream.seed)
+        sums = sum_with_prior(batch, self.prior, stream.seed, stream.state)
         self.components_, self.t_ = fit_gmml(sums, self.t, self.regularization)
-        self._stream_ = Stream.after(sums, seed)
+        self._stream_ = stream.then(sums)
         return self

@@ -32,7 +32,7 @@ from ._solvers.frank_wolfe import frank_wolfe
 from ._typing import Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
-from ._util.supervision import labelled
+from ._util.supervision import labelled, warn_of_wide_columns
 from ._util.training import Accepts, read_training
 from .base_metric import BilinearMixin, _EmbeddingMixin
 
@@ -188,6 +188,7 @@ def fit_hdsl(
     triplets: Tuples, scale: float | Literal["auto"], stop_early: bool, solver: Solver
 ) -> tuple[Result[Matrix], float]:
     """Return the sparse components, and the scale λ that was used."""
+    warn_of_wide_columns(triplets, solver.name)
     points, index, features = _compact(triplets.rows)
     if np.array_equal(index[:, 1], index[:, 2]):
         raise ValueError("In every triplet, b and c are identical.")
@@ -280,7 +281,8 @@ class HDSL(_TripletsClassifierMixin, _IterativeMixin, _EmbeddingMixin, BilinearM
         return tags
 
     def _geometry(self) -> Geometry:
-        return InnerProduct(self.components_.T, self.components_.T)
+        factor = self.components_.T
+        return InnerProduct(factor, factor)
 
     @atomic
     def fit(
@@ -396,7 +398,8 @@ class HDSL_Supervised(
         return tags
 
     def _geometry(self) -> Geometry:
-        return InnerProduct(self.components_.T, self.components_.T)
+        factor = self.components_.T
+        return InnerProduct(factor, factor)
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:

@@ -115,11 +115,11 @@ def _enforce_bounds(
         )
         start, history = result.solution, history + result.history
         # The slack term also estimates how far the objective is below its limit.
-        feasible = weight * loss(start)[0] <= _SLACK_SHARE * tol * history[-1]
+        feasible = weight * loss(start)[0] <= _SLACK_SHARE * tol * divergence(start)[0]
         if feasible or len(history) == max_iter:
-            break
+            return Result(start, history, feasible)
     reason = "no metric was found that meets every bound. Use a finite gamma"
-    return Result(start, history, feasible, reason)
+    return Result(start, history, converged=False, reason=reason)
 
 
 def _check_bounds(bounds: ArrayLike | None) -> Array | None:
@@ -167,7 +167,7 @@ def fit_itml(
     if isinstance(pairs, TupleStream):
         problem.refuse_hard_bounds()
     sample = sample_of(pairs)
-    root = prior_root(problem.prior, sample.rows, solver.rng())
+    root = prior_root(problem.prior, sample, solver.rng())
     posed, bounds = problem.pose(sample, root)
     if problem.gamma < np.inf:
         return fit_near_prior(posed, pairs, solver, earlier), bounds
@@ -357,8 +357,9 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         *,
         calibration_params: dict[str, Any] | None = None,
         sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
     ) -> Self:
-        """Update the metric with a batch of pairs, and calibrate on that batch.
+        """Update the metric with a batch of pairs, and calibrate it on all so far.
 
         Parameters
         ----------
@@ -370,23 +371,26 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             Arguments of `calibrate_threshold`, which is applied to these pairs.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        classes : array-like of shape (2,), optional
+            Both labels, for a stream whose first batch may hold only one.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(self.random_state, prior=self.prior)
         calibration = check_calibration(calibration_params)
         bounds = self.bounds_ if self._has_model() else None
         problem = ITMLProblem(self.gamma, self.prior, bounds)
-        solver = _solver(self, self._stream_.seed(self.random_state))
+        solver = _solver(self, stream.seed)
         rows = self._read_batch(pairs, _PAIRS, solver.batching)
-        batch = self._label(rows, y, sample_weight, resume=True)
+        batch = self._label(rows, y, sample_weight, classes, resume=True)
         result, self.bounds_, progress = update_itml(
-            problem, batch, solver, self._earlier(), self._stream_.state
+            problem, batch, solver, self._earlier(), stream.state
         )
         self.components_ = result.solution
-        self._stream_ = Stream.after(progress, solver.random_state)
+        self._stream_ = stream.then(progress)
         self._record_batch(result)
         return self._calibrate_batch(batch, calibration)
 
@@ -512,8 +516,8 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         points = self._read(X, _POINTS, solver.batching, warm=warm)
         data = labelled(points, y, unlabeled=self.unlabeled)
         n = params.respell(self.num_constraints, self.n_constraints)
-        stream = stream_from_labels(data, 2, n, solver)
-        pairs = stream or draw_pairs(data, n, self.random_state)
+        drawn = stream_from_labels(data, 2, n, solver)
+        pairs = drawn or draw_pairs(data, n, self.random_state)
         result, self.bounds_ = fit_itml(problem, pairs, solver, self._earlier(warm))
         self.components_ = result.solution
         self._stream_ = Stream(Progress(pairs.total))
@@ -535,16 +539,17 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(self.random_state, prior=self.prior)
         bounds = self.bounds_ if self._has_model() else None
         problem = ITMLProblem(self.gamma, self.prior, bounds)
-        solver = _solver(self, self._stream_.seed(self.random_state))
+        solver = _solver(self, stream.seed)
         points = self._read_batch(X, _POINTS, solver.batching)
         data = labelled(points, y, unlabeled=self.unlabeled)
         n = params.respell(self.num_constraints, self.n_constraints)
         batch = draw_pairs(data, n, solver.random_state)
         result, self.bounds_, progress = update_itml(
-            problem, batch, solver, self._earlier(), self._stream_.state
+            problem, batch, solver, self._earlier(), stream.state
         )
         self.components_ = result.solution
-        self._stream_ = Stream.after(progress, solver.random_state)
+        self._stream_ = stream.then(progress)
         return self._record_batch(result)

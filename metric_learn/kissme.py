@@ -7,8 +7,9 @@ of vvᵀ over the similar or the dissimilar pairs.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -18,7 +19,7 @@ from ._fitting.scatters import PairScatters
 from ._fitting.stream import Stream
 from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
-from ._numerics.linalg import psd_root, within_whitening
+from ._numerics.linalg import psd_root, shrunk, within_whitening
 from ._typing import Preprocessor, Seed, Self
 from ._util.calibration import check_calibration
 from ._util.fitting import atomic
@@ -29,13 +30,18 @@ from .base_metric import MahalanobisMixin
 _PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
 
 
-def fit_kissme(scatters: PairScatters) -> Array:
-    """Return the components."""
+def fit_kissme(
+    scatters: PairScatters, shrinkage: float | str | None, n_points: float = np.inf
+) -> Array:
+    """Return the components. Pairs of few points say no more than those `n_points`."""
     scatters.require_both_signs("KISSME")
-    near, far = scatters.means()
+    units = scatters.units()
+    near, far = scatters.in_units(units).means()
+    near = shrunk(near, shrinkage, min(scatters.n_similar, n_points))
+    far = shrunk(far, shrinkage, min(scatters.n_dissimilar, n_points))
     _, near_root = within_whitening(near, near + far)
     _, far_root = within_whitening(far, near + far)
-    return psd_root(near_root @ near_root.T - far_root @ far_root.T)
+    return psd_root(near_root @ near_root.T - far_root @ far_root.T) * units
 
 
 class KISSME(_PairsClassifierMixin, MahalanobisMixin):
@@ -49,6 +55,10 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
     preprocessor : array-like or callable, default=None
         Turns indicators into points: an array-like indexed by position, or a callable
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    shrinkage : float, 'auto' or None, default=None
+        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
+        of the identity. 'auto' shrinks the more, the fewer samples there are for each
+        feature. See :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -75,8 +85,14 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
     __metadata_request__fit = {"pairs": UNUSED}
     __metadata_request__partial_fit = {"pairs": UNUSED}
 
-    def __init__(self, *, preprocessor: Preprocessor = None) -> None:
+    def __init__(
+        self,
+        *,
+        preprocessor: Preprocessor = None,
+        shrinkage: float | Literal["auto"] | None = None,
+    ) -> None:
         self.preprocessor = preprocessor
+        self.shrinkage = shrinkage
 
     @atomic
     def fit(
@@ -111,7 +127,8 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
         calibration = check_calibration(calibration_params, threshold_params)
         data = self._label(self._read(pairs, _PAIRS), y, sample_weight)
         scatters = PairScatters.of(data)
-        self.components_, self._stream_ = fit_kissme(scatters), Stream(scatters)
+        self.components_ = fit_kissme(scatters, self.shrinkage)
+        self._stream_ = Stream(scatters)
         return self._calibrate(data, calibration)
 
     @atomic
@@ -122,8 +139,9 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
         *,
         calibration_params: dict[str, Any] | None = None,
         sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
     ) -> Self:
-        """Update the metric with a batch of pairs, and calibrate on that batch.
+        """Update the metric with a batch of pairs, and calibrate it on all so far.
 
         Parameters
         ----------
@@ -135,18 +153,22 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
             Arguments of `calibrate_threshold`, which is applied to these pairs.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        classes : array-like of shape (2,), optional
+            Both labels, for a stream whose first batch may hold only one.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume()
         calibration = check_calibration(calibration_params)
         batch = self._label(
-            self._read_batch(pairs, _PAIRS), y, sample_weight, resume=True
+            self._read_batch(pairs, _PAIRS), y, sample_weight, classes, resume=True
         )
-        scatters = PairScatters.of(batch, self._stream_.state)
-        self.components_, self._stream_ = fit_kissme(scatters), Stream(scatters)
+        scatters = PairScatters.of(batch, stream.state)
+        self.components_ = fit_kissme(scatters, self.shrinkage)
+        self._stream_ = Stream(scatters)
         return self._calibrate_batch(batch, calibration)
 
 
@@ -167,6 +189,10 @@ class KISSME_Supervised(_SupervisedMixin, MahalanobisMixin):
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
         value is a class.
+    shrinkage : float, 'auto' or None, default=None
+        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
+        of the identity. 'auto' shrinks the more, the fewer samples there are for each
+        feature. See :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -187,11 +213,13 @@ class KISSME_Supervised(_SupervisedMixin, MahalanobisMixin):
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
         unlabeled: Hashable = "auto",
+        shrinkage: float | Literal["auto"] | None = None,
     ) -> None:
         self.n_constraints = n_constraints
         self.preprocessor = preprocessor
         self.random_state = random_state
         self.unlabeled = unlabeled
+        self.shrinkage = shrinkage
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -213,7 +241,8 @@ class KISSME_Supervised(_SupervisedMixin, MahalanobisMixin):
         scatters = PairScatters.of(
             draw_pairs(data, self.n_constraints, self.random_state)
         )
-        self.components_, self._stream_ = fit_kissme(scatters), Stream(scatters)
+        self.components_ = fit_kissme(scatters, self.shrinkage, len(data))
+        self._stream_ = Stream(scatters)
         return self
 
     @atomic
@@ -232,11 +261,12 @@ class KISSME_Supervised(_SupervisedMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(self.random_state)
         data = labelled(self._read_batch(X, _POINTS), y, unlabeled=self.unlabeled)
-        seed = self._stream_.seed(self.random_state)
         scatters = PairScatters.of(
-            draw_pairs(data, self.n_constraints, seed), self._stream_.state
+            draw_pairs(data, self.n_constraints, stream.seed), stream.state
         )
-        self.components_ = fit_kissme(scatters)
-        self._stream_ = Stream.after(scatters, seed)
+        n_points = self._spread_.count if self._spread_ else len(data)
+        self.components_ = fit_kissme(scatters, self.shrinkage, n_points)
+        self._stream_ = stream.then(scatters)
         return self

@@ -9,6 +9,7 @@ the within scatter has weights ``A_ij / n_c``, and the between scatter has
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Literal
 
 import numpy as np
@@ -19,14 +20,14 @@ from ._numerics.arrays import Array, tiles
 from ._numerics.blocks import total
 from ._numerics.classes import Classes, distance_factors
 from ._numerics.labelled import Labelled
-from ._numerics.linalg import fix_signs, with_rows, within_whitening
+from ._numerics.linalg import fix_signs, shrunk, with_rows, within_whitening
 from ._numerics.moments import Moments, centre
-from ._numerics.rows import Rows
 from ._numerics.threads import parallel_map
+from ._numerics.units import in_units, point_units
 from ._typing import Preprocessor, Self
 from ._util import params
 from ._util.fitting import atomic
-from ._util.supervision import labelled
+from ._util.supervision import classified
 from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
 
@@ -62,36 +63,50 @@ def _local_scatter(X: Array, k: int) -> Array:
     return (local + local.T) / 2
 
 
-def lfda_scatters(points: Rows, classes: Classes, k: int) -> tuple[Array, Array]:
-    """Return the local within and between scatter, reading one class at a time."""
-    n = len(classes)
+def lfda_scatters(data: Labelled, k: int) -> tuple[Array, Array, Array]:
+    """Return the local within and between scatter, and the units that they are in.
+
+    It reads one class at a time.
+    """
+    n, points, classes = len(data), data.points, Classes(data.target)
+    overall = points.map(Moments.of).reduce().scatter
+    units = point_units(data, np.diag(overall) / n)
 
     def of_class(label: int) -> tuple[Array, Array]:
         start, size = classes.starts[label], classes.sizes[label]
         _, X = centre(points.select(classes.order[start : start + size]).read())
+        X *= units
         local = _local_scatter(X, k)
         return local / size, local * (1 / n - 1 / size) - X.T @ X * (size / n)
 
-    labels = np.flatnonzero(classes.sizes > 1).tolist()
+    if not (labels := np.flatnonzero(classes.sizes > 1).tolist()):
+        return np.zeros_like(overall), in_units(overall, units), units
     # Threads take whole classes, unless there are too few to share out.
     run = parallel_map if classes.sizes.max() < n / 3 else map
     within, between = total(run(of_class, labels))
-    return within, between + points.map(Moments.of).reduce().scatter
+    return within, between + in_units(overall, units), units
 
 
 def fit_lfda(
-    data: Labelled, n_components: int | None, k: int, embedding_type: str
+    data: Labelled,
+    n_components: int | None,
+    k: int,
+    embedding_type: str,
+    shrinkage: float | str | None,
 ) -> Array:
     """Return the components."""
     n_components = params.check_n_components(n_components, data.points.n_features)
-    within, between = lfda_scatters(data.points, Classes(data.target), k)
+    within, between, units = lfda_scatters(data, k)
+    n_classes = data.target.max() + 1
+    within = shrunk(within, shrinkage, len(data) - n_classes)
     vectors = within_whitening(within, within + between)[1][:, :n_components]
-    if embedding_type == "weighted":
+    # With one class every eigenvalue is zero, which would leave no metric.
+    if embedding_type == "weighted" and n_classes > 1:
         values = np.einsum("ij,ij->j", vectors, between @ vectors)
         vectors = vectors * np.sqrt(np.maximum(values, 0))
     elif embedding_type == "orthonormalized":
         vectors = fix_signs(np.linalg.qr(vectors)[0])
-    return with_rows(vectors.T, n_components)
+    return with_rows(vectors.T * units, n_components)
 
 
 class LFDA(_SupervisedMixin, MahalanobisMixin):
@@ -110,6 +125,14 @@ class LFDA(_SupervisedMixin, MahalanobisMixin):
     preprocessor : array-like or callable, default=None
         Turns indicators into points: an array-like indexed by position, or a callable
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled; such rows are left out. With
+        'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
+        a marker.
+    shrinkage : float, 'auto' or None, default=None
+        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
+        of the identity. 'auto' shrinks the more, the fewer samples there are for each
+        feature. See :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -139,11 +162,16 @@ class LFDA(_SupervisedMixin, MahalanobisMixin):
         k: int | None = None,
         embedding_type: Literal["weighted", "orthonormalized", "plain"] = "weighted",
         preprocessor: Preprocessor = None,
+        *,
+        unlabeled: Hashable = "auto",
+        shrinkage: float | Literal["auto"] | None = None,
     ) -> None:
         self.n_components = n_components
         self.k = k
         self.embedding_type = embedding_type
         self.preprocessor = preprocessor
+        self.unlabeled = unlabeled
+        self.shrinkage = shrinkage
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -161,6 +189,9 @@ class LFDA(_SupervisedMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
-        data, k = labelled(self._read(X, Accepts()), y), self.k or _DEFAULT_K
-        self.components_ = fit_lfda(data, self.n_components, k, self.embedding_type)
+        points, k = self._read(X, Accepts()), self.k or _DEFAULT_K
+        data = classified(points, y, self.unlabeled, lenient=True)
+        self.components_ = fit_lfda(
+            data, self.n_components, k, self.embedding_type, self.shrinkage
+        )
         return self

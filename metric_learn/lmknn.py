@@ -8,6 +8,8 @@ i's neighbours. Then ``L = Q^½ Pᵀ``.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
@@ -16,21 +18,24 @@ from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, scatter, squared_norms
 from ._numerics.classes import TIE_MARGIN, class_neighbors
+from ._numerics.labelled import Labelled
 from ._numerics.linalg import psd_root
 from ._numerics.moments import centre
+from ._numerics.rows import Rows
 from ._numerics.sampling import projection_keys
+from ._numerics.units import point_units
 from ._solvers import TAIL, Result, lbfgs
 from ._typing import Preprocessor, Self
 from ._util import params
 from ._util.fitting import atomic
-from ._util.labels import check_label_matrix
+from ._util.supervision import multi_labelled
 from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
 
 #: Points that the margins are measured on, at most.
 _MAX_POINTS = 20_000
 #: The ridge penalties that are tried, for columns of mean squared length 1.
-_RIDGES = np.logspace(-6, 2, 17)
+_RIDGES = np.logspace(-10, 2, 25)
 #: A warm start gets this much of a cold one, as a map never regains a lost direction.
 _REVIVAL = 1e-3
 
@@ -98,10 +103,13 @@ def _fit_label_map(
     return result
 
 
-def _in_canonical_order(X: Array, Y: Array) -> tuple[Array, Array]:
-    """Return the centred points and their labels, whatever their order was."""
-    order = np.lexsort((projection_keys(Y), projection_keys(X)))
-    return centre(X[order])[1], Y[order]
+def _prepared(points: Rows, Y: Array) -> tuple[Array, Array, Array]:
+    """Return centred points and their labels in a canonical order, and their units."""
+    X, keys = points.read(), projection_keys(Y)
+    order = np.lexsort((keys, projection_keys(X)))
+    X, combinations = centre(X[order])[1], np.unique(keys, return_inverse=True)[1]
+    units = point_units(Labelled(Rows(X), combinations[order]))
+    return X * units, Y[order], units
 
 
 class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
@@ -127,6 +135,10 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled; such rows are left out. With
+        'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
+        a marker.
 
     Attributes
     ----------
@@ -169,6 +181,7 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         verbose: bool = False,
         preprocessor: Preprocessor = None,
         warm_start: bool = False,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.C = C
@@ -177,6 +190,7 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.warm_start = warm_start
+        self.unlabeled = unlabeled
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -201,8 +215,7 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         """
         earlier = self.label_metric_ if self.warm_start and self._has_model() else None
         points = self._read(X, Accepts(), warm=self.warm_start)
-        Y = check_label_matrix(y, len(points))
-        data, Y = _in_canonical_order(points.read(), Y)
+        data, Y, units = _prepared(*multi_labelled(points, y, self.unlabeled))
         coefficients, predictions, self.ridge_alpha_ = _ridge(data, Y)
         solver = Solver.of(self, self.tol)
         result = _fit_label_map(
@@ -210,5 +223,5 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         )
         _, singular, axes = np.linalg.svd(result.solution)
         self.label_metric_ = result.solution.T @ result.solution
-        self.components_ = (axes.T * singular) @ axes @ coefficients
+        self.components_ = (axes.T * singular) @ axes @ coefficients * units
         return self._record(result)

@@ -6,7 +6,7 @@ target neighbours j (the nearest of its class) and all points l of other classes
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -38,14 +38,15 @@ from ._numerics.margins import (
     in_blocks,
     target_neighbors,
 )
+from ._numerics.rows import Rows
 from ._numerics.threads import parallel_map
+from ._numerics.units import point_units
 from ._solvers import Result
 from ._solvers.working_set import working_set_lbfgs
 from ._typing import Deprecated, Init, Preprocessor, Seed, Self, SolverName
 from ._util import params
 from ._util.fitting import atomic
-from ._util.labels import sorted_classes
-from ._util.supervision import labelled
+from ._util.supervision import classified
 from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
 
@@ -145,7 +146,7 @@ class LMNNProblem:
         self, guide: Array | None, coordinates: Coordinates, X: Array, labels: Array
     ) -> LMNNLoss:
         """Return the loss, with the targets chosen under the map `guide`, if any."""
-        Z = X if guide is None else X @ guide.T
+        Z = X * point_units(Labelled(Rows(X), labels)) if guide is None else X @ guide.T
         targets = target_neighbors(Z, labels, self.n_neighbors)
         return LMNNLoss(coordinates.project(X), labels, targets, self.mu)
 
@@ -265,13 +266,17 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled; such rows are left out. With
+        'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
+        a marker.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
         The learned linear map L. The Mahalanobis matrix is ``L.T @ L``.
-    labels_ : ndarray of shape (n_samples,)
-        The class of each training point, as its rank among the classes.
+    labels_ : ndarray of shape (n_classes,)
+        The classes, numbered from 0.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
@@ -320,6 +325,7 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.init = init
         self.n_neighbors = n_neighbors
@@ -338,6 +344,7 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self.solver = solver
         self.batch_size = batch_size
         self.warm_start = warm_start
+        self.unlabeled = unlabeled
 
     def _settings(self, seed: Seed) -> tuple[LMNNProblem, Solver]:
         k = params.respell(self.k, self.n_neighbors)
@@ -364,13 +371,12 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             The fitted estimator.
         """
         problem, solver = self._settings(self.random_state)
-        data = labelled(
-            self._read(X, _ACCEPTS, solver.batching, warm=self.warm_start), y
-        )
+        points = self._read(X, _ACCEPTS, solver.batching, warm=self.warm_start)
+        data = classified(points, y, self.unlabeled)
         earlier = self._earlier(self.warm_start)
         result = fit_lmnn(problem, data, solver, earlier, self.n_passes)
         self.components_ = result.solution
-        self.labels_ = sorted_classes(y, len(data))[1]
+        self.labels_ = np.arange(data.target.max() + 1)
         self._stream_ = Stream(Progress(len(data)))
         return self._record(result)
 
@@ -390,13 +396,17 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
-        problem, solver = self._settings(self._stream_.seed(self.random_state))
-        batch = labelled(self._read_batch(X, _ACCEPTS, solver.batching), y)
+        stream = self._stream_.resume(
+            self.random_state, init=self.init, n_components=self.n_components
+        )
+        problem, solver = self._settings(stream.seed)
+        points = self._read_batch(X, _ACCEPTS, solver.batching)
+        batch = classified(points, y, self.unlabeled)
         shared = problem.with_loss(problem.batch_loss)
         result, progress = update_neighborhood(
-            shared, batch, solver, self._earlier(), self._stream_.state
+            shared, batch, solver, self._earlier(), stream.state
         )
         self.components_ = result.solution
-        self.labels_ = sorted_classes(y, len(batch))[1]
-        self._stream_ = Stream.after(progress, solver.random_state)
+        self.labels_ = np.arange(batch.target.max() + 1)
+        self._stream_ = stream.then(progress)
         return self._record_batch(result)

@@ -35,6 +35,7 @@ from ._util.fitting import atomic
 from ._util.matrices import prior_root
 from ._util.supervision import labelled
 from ._util.training import Accepts
+from ._util.values import check_weights
 from .base_metric import MahalanobisMixin
 
 #: Few quadruplets are violated at the optimum, and those only slightly, so each adds
@@ -75,7 +76,7 @@ def fit_lsml(
     earlier: Array | None = None,
 ) -> Result[Array]:
     """Return the components, from the `earlier` ones if there are any."""
-    root = prior_root(prior, sample_of(quadruplets).rows, solver.rng())
+    root = prior_root(prior, sample_of(quadruplets), solver.rng())
     return fit_near_prior(
         PriorProblem(root, LSMLLoss, _stiffness), quadruplets, solver, earlier
     )
@@ -94,6 +95,14 @@ def update_lsml(
         stream_root(prior, batch, progress, rng), LSMLLoss, _stiffness
     )
     return update_near_prior(problem, batch, solver, earlier, progress, rng)
+
+
+def _joint_weights(
+    weights: ArrayLike | None, sample_weight: ArrayLike | None, n: int
+) -> Array:
+    return check_weights(weights, n, "weights") * check_weights(
+        sample_weight, n, "sample_weight"
+    )
 
 
 class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
@@ -187,6 +196,7 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         weights: ArrayLike | None = None,
         *,
         y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Learn the metric from quadruplets.
 
@@ -199,6 +209,9 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             A weight of 0 removes a quadruplet, and a weight of 2 repeats it.
         y : array-like, optional
             Accepted for the sake of pipelines; it must be None or all +1.
+        sample_weight : array-like of shape (n_quadruplets,), optional
+            The same, for a Pipeline, whose `y` takes the place of `weights`. The two
+            multiply.
 
         Returns
         -------
@@ -209,7 +222,8 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         rows = self._read(
             quadruplets, _QUADRUPLETS, solver.batching, warm=self.warm_start
         )
-        data = stream_if_large(self._compare(rows, y, weights, "weights"), solver)
+        joint = _joint_weights(weights, sample_weight, len(rows))
+        data = stream_if_large(self._compare(rows, y, joint), solver)
         result = fit_lsml(self.prior, data, solver, self._earlier(self.warm_start))
         self.components_, self.w_ = result.solution, sample_of(data).weights
         self._stream_ = Stream(Progress(data.total))
@@ -217,7 +231,12 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
 
     @atomic
     def partial_fit(
-        self, quadruplets: ArrayLike, weights: ArrayLike | None = None
+        self,
+        quadruplets: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        classes: object = None,
     ) -> Self:
         """Update the metric with a batch of quadruplets.
 
@@ -228,25 +247,29 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             (n_quadruplets, 4) indicators.
         weights : array-like of shape (n_quadruplets,), optional
             A weight of 0 removes a quadruplet, and a weight of 2 repeats it.
+        sample_weight : array-like of shape (n_quadruplets,), optional
+            The same, for a Pipeline, whose `y` takes the place of `weights`. The two
+            multiply.
+        classes : ignored
+            Accepted for the sake of scikit-learn's tools.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        solver = Solver.batched(self, self.tol, self._stream_.seed(self.random_state))
+        stream = self._stream_.resume(self.random_state, prior=self.prior)
+        solver = Solver.batched(self, self.tol, stream.seed)
         rows = self._read_batch(quadruplets, _QUADRUPLETS, solver.batching)
-        batch, before = (
-            self._compare(rows, None, weights, "weights"),
-            self._stream_.state,
-        )
+        joint = _joint_weights(weights, sample_weight, len(rows))
+        batch, before = self._compare(rows, None, joint), stream.state
         result, progress = update_lsml(
             self.prior, batch, solver, self._earlier(), before
         )
         if before.coordinates is None:
             self.w_ = batch.with_total(progress.seen).weights
         self.components_ = result.solution
-        self._stream_ = Stream.after(progress, solver.random_state)
+        self._stream_ = stream.then(progress)
         return self._record_batch(result)
 
 
@@ -389,11 +412,12 @@ class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
-        solver = Solver.batched(self, self.tol, self._stream_.seed(self.random_state))
+        stream = self._stream_.resume(self.random_state, prior=self.prior)
+        solver = Solver.batched(self, self.tol, stream.seed)
         points = self._read_batch(X, _POINTS, solver.batching)
         data, before = (
             labelled(points, y, unlabeled=self.unlabeled),
-            self._stream_.state,
+            stream.state,
         )
         n = params.respell(self.num_constraints, self.n_constraints)
         batch = draw_quadruplets(data, n, self.weights, solver.random_state)
@@ -403,5 +427,5 @@ class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         if before.coordinates is None:
             self.w_ = batch.with_total(progress.seen).weights
         self.components_ = result.solution
-        self._stream_ = Stream.after(progress, solver.random_state)
+        self._stream_ = stream.then(progress)
         return self._record_batch(result)

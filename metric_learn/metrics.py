@@ -14,6 +14,8 @@ from ._numerics.search import iter_nearest, others_than
 from ._numerics.threads import threaded
 from ._ranking import comparable
 from ._typing import BaseEstimator
+from ._util.features import require_same_columns
+from ._util.frames import column_names
 from ._util.labels import encode_labels
 from ._util.messages import brief, warn
 from ._util.params import COUNT
@@ -79,15 +81,14 @@ def retrieval_scores(
     >>> retrieval_scores(None, [[0], [1], [3], [9]], [0, 0, 1, 1], k=3)
     {'precision_at_1': 0.75, 'recall_at_3': 1.0, 'r_precision': 0.75, 'map_at_r': 0.75}
     """
-    ks = np.ravel(k).tolist()
-    for depth in ks:
-        COUNT.check("k", depth)
+    ks = [COUNT.check("k", depth) for depth in np.ravel(k).tolist()]
     if (gallery is None) != (gallery_y is None):
         raise ValueError("Pass gallery and gallery_y together, or neither.")
     geometry, queries = comparable(estimator, X, "X")
     classes, labels = encode_labels(y, len(queries))
     stored, stored_labels, itself = queries, labels, gallery is None
     if not itself:
+        require_same_columns(column_names(X), column_names(gallery), ("X", "gallery"))
         _, stored = comparable(estimator, gallery, "gallery")
         if stored.n_features != queries.n_features:
             raise ValueError(
@@ -95,10 +96,10 @@ def retrieval_scores(
                 f"{queries.n_features}."
             )
         names, codes = encode_labels(gallery_y, len(stored), name="gallery_y")
-        numbers = {name: number for number, name in enumerate(classes)}
-        stored_labels = np.array([numbers.get(name, len(classes)) for name in names])[
-            codes
-        ]
+        numbers = {name: number for number, name in enumerate(classes.tolist())}
+        stored_labels = np.array(
+            [numbers.get(name, len(classes)) for name in names.tolist()]
+        )[codes]
 
     n_matches = np.bincount(stored_labels, minlength=len(classes))[labels] - itself
     kept = np.flatnonzero(n_matches)
@@ -108,8 +109,10 @@ def retrieval_scores(
         warn(f"{len(queries) - len(kept)} queries have no match, and were left out.")
 
     depth = min(max([n_matches.max(), *ks]) + itself, len(stored))
-    sums: Counter = Counter()
-    with threaded():
+
+    @threaded
+    def score() -> Counter:
+        sums: Counter = Counter()
         for part, _, found in iter_nearest(
             geometry, queries.select(kept), stored, depth
         ):
@@ -118,7 +121,9 @@ def retrieval_scores(
                 found = found[others_than(found, rows)].reshape(len(rows), -1)
             hits = stored_labels[found] == labels[rows, None]
             sums.update(_sums(hits, n_matches[rows], ks))
-    return {name: float(value / len(kept)) for name, value in sums.items()}
+        return sums
+
+    return {name: float(value / len(kept)) for name, value in score().items()}
 
 
 def _score(name: str, k: int, estimator: Any, X: ArrayLike, y: ArrayLike) -> float:

@@ -210,12 +210,15 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
-        problem, solver = self._settings(self._stream_.seed(self.random_state))
+        stream = self._stream_.resume(
+            self.random_state, init=self.init, n_components=self.n_components
+        )
+        problem, solver = self._settings(stream.seed)
         points = self._read_batch(X, _ACCEPTS, solver.batching)
         batch, scale = _standardised(points, y, self._target_scale_)
         result, progress = update_neighborhood(
-            problem, batch, solver, self._earlier(), self._stream_.state
+            problem, batch, solver, self._earlier(), stream.state
         )
         self.components_, self._target_scale_ = result.solution, scale
-        self._stream_ = Stream.after(progress, solver.random_state)
+        self._stream_ = stream.then(progress)
         return self._record_batch(result)

@@ -3,7 +3,8 @@
 Maximise ``Σ_D |v|_M`` subject to ``Σ_S |v|²_M <= t``. Whitened by the similar scatter,
 that is to maximise ``Σ_D |Lv| / |L|_F`` and rescale, which needs no projection. The
 diagonal variant, ``min Σ_S |v|²_w - c log Σ_D |v|_w``, is the same ratio over diagonal
-L, rescaled so that ``Σ_S |v|²_w = c / 2``.
+L, rescaled so that ``Σ_S |v|²_w = c / 2``. In a direction that the similar pairs leave
+free there is no optimum, so the metric stays at its start.
 """
 
 from __future__ import annotations
@@ -25,12 +26,16 @@ from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, squared_norms
 from ._numerics.blocks import Blocks, sum_objectives
 from ._numerics.linalg import (
-    inverse_spread,
+    RANK_TOLERANCE,
+    eigh,
+    fix_signs,
+    pseudo_inverse_root,
+    range_basis,
     square_root_of,
     triangular,
-    within_whitening,
 )
 from ._numerics.tuples import Tuples
+from ._numerics.units import in_units, invertible
 from ._solvers import TAIL, Result, lbfgs
 from ._typing import Deprecated, Preprocessor, Prior, Seed, Self
 from ._util import params
@@ -44,9 +49,9 @@ from .base_metric import MahalanobisMixin
 
 #: The similar pairs' squared distances shrink by this factor from those under `init`.
 _CONTRACTION = 100
-#: Similar pairs are taken to hold at least this share of a column's scatter, or a
-#: column in which only dissimilar pairs differ would get infinite weight.
-_LEAST_SHARE = 1e-9
+#: Pairs too few to bind every direction leave others all but free, by chance. This
+#: share of their mean scatter is then added to each.
+_RIDGE = 0.1
 #: A warm start gets this much of a cold one, as a map never regains a lost direction.
 _REVIVAL = 1e-3
 #: The optimum has low rank, and closer than this the solver only creeps toward it.
@@ -88,12 +93,26 @@ def mmc_objective(blocks: Blocks, radius: float, L: Array) -> tuple[float, Array
     return -radius * spread / norm, radius * (spread * L / norm**2 - gradient) / norm
 
 
-def _diagonal_problem(near: Array, far: Array) -> tuple[Array, Array]:
-    """Return the column scales that whiten the similar pairs, and a start."""
-    near, overall = np.diag(near), np.diag(near + far)
-    varies = inverse_spread(overall) > 0
-    scale = np.where(varies, np.maximum(near, _LEAST_SHARE * overall), np.inf) ** -0.5
-    return scale, np.diag(far) * scale**2
+def _diagonal_coordinates(near: Array, far: Array) -> tuple[Array, Array, Array]:
+    """Return column scales that whiten the similar pairs, and the others' spread then.
+
+    Also returns the free columns, in which only dissimilar pairs differ, as rows.
+    """
+    near, far = np.diag(near), np.diag(far)
+    bound = near > RANK_TOLERANCE * far
+    scale = np.where(bound, near, np.inf) ** -0.5
+    return scale, far * scale**2, np.eye(len(near))[~bound & (far > 0)]
+
+
+def _full_coordinates(near: Array, far: Array) -> tuple[Array, Array, Array]:
+    """Return the same for directions: a basis, spreads, and orthonormal free rows."""
+    bound, overall = range_basis(near), range_basis(near + far)
+    free = np.linalg.svd(bound.T @ overall)[2][bound.shape[1] :] @ overall.T
+    if len(free):
+        near = near + _RIDGE * np.trace(near) / bound.shape[1] * bound @ bound.T
+    root = pseudo_inverse_root(near)
+    spreads, axes = eigh(root @ far @ root.T)
+    return fix_signs(root.T @ axes), 1 + spreads, free
 
 
 def _resumed(components: Array, basis: Array) -> Array:
@@ -119,36 +138,39 @@ def fit_mmc(
 ) -> Result[Array]:
     """Return the components, from the `earlier` ones if there are any."""
     require_both_signs(pairs.similar, solver.name)
-    root = prior_root(problem.init, pairs.rows, solver.rng(), "init", definite=False)
+    root = prior_root(problem.init, pairs, solver.rng(), "init", definite=False)
     scatters = PairScatters.of(pairs)
-    near, far = scatters.similar, scatters.dissimilar
-    budget = (
-        problem.c / 2 if problem.diagonal else np.vdot(root @ near, root) / _CONTRACTION
-    )
-    if not (budget > 0 and near.any()):
+    units, at_start = scatters.units(), np.vdot(root @ scatters.similar, root)
+    near, far = (in_units(S, units) for S in (scatters.similar, scatters.dissimilar))
+    if not (near.any() and (at_start > 0 or problem.diagonal)):
         raise ValueError(
             "MMC bounds the distances of the similar pairs, but under init they are "
             "all zero. Add similar pairs of distinct points, or change init."
         )
+    budget = problem.c / 2 if problem.diagonal else at_start / _CONTRACTION
+    coordinates = _diagonal_coordinates if problem.diagonal else _full_coordinates
+    basis, spreads, free = coordinates(near, far)
     # The optimum lies mostly where dissimilar pairs spread most, so it starts there.
-    if problem.diagonal:
-        basis, ratios = _diagonal_problem(near, far)
-        start = ratios / ratios.max()
-    else:
-        ratios, basis = within_whitening(near, near + far)
-        start = np.diag(ratios / ratios.max())
+    start = spreads / spreads.max() if spreads.any() else np.ones(len(spreads))
+    start = start if problem.diagonal else np.diag(start)
     if earlier is not None:
-        start = _REVIVAL * start + _resumed(earlier, basis)
+        start = _REVIVAL * start + _resumed(earlier / invertible(units), basis)
 
+    basis = (basis.T * units).T
     dissimilar = pairs.select(np.flatnonzero(~np.asarray(pairs.similar)))
     blocks = dissimilar.map_differences(partial(_whitened, basis)).persist()
     objective = partial(mmc_objective, blocks, np.sqrt(budget))
     result = solver.run(lbfgs, objective, start, tol=max(TAIL * solver.tol, _LEAST_TOL))
     A = result.solution
     L = np.diag(np.abs(A) * basis) if problem.diagonal else A @ basis.T
-    return result.with_solution(
-        square_root_of(L * np.sqrt(budget / np.vdot(L @ near, L)))
-    )
+    L *= np.sqrt(budget / np.vdot(L @ scatters.similar, L))
+    if len(free):
+        kept = root / invertible(units) @ free.T @ free * units
+        # A diagonal metric has a scale of its own, to which the start is brought.
+        kept *= np.sqrt(_CONTRACTION * budget / (at_start or np.inf))
+        L = np.vstack([L, kept])
+        L = np.diag(np.linalg.norm(L, axis=0)) if problem.diagonal else L
+    return result.with_solution(square_root_of(L))
 
 
 class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):

@@ -16,16 +16,16 @@ from ._util import params
 from ._util.inputs import distinct_points, refuse_dask
 from ._util.labels import check_vector, factorize
 from ._util.preprocessor import check_positions
-from ._util.values import as_array
+from ._util.values import as_array, as_keys
 
 __all__ = ["DisjointTupleKFold"]
 
 
 def _components(first: Array, second: Array, n: int) -> Array:
     """Label the connected components of the graph with the given edges."""
-    graph = sparse.coo_array(
-        (np.ones(first.size), (first.ravel(), second.ravel())), (n, n)
-    )
+    # SciPy 1.11.1's csgraph takes no 64-bit indices.
+    ends = first.ravel().astype(np.int32), second.ravel().astype(np.int32)
+    graph = sparse.coo_array((np.ones(first.size), ends), (n, n))
     return connected_components(graph, directed=False)[1]
 
 
@@ -47,14 +47,14 @@ def _deal(units: Array, labels: Array, n_splits: int, rng: Generator) -> Array:
 def _groups_at(point_groups: Any, tuples: Array) -> Array:
     """Return the group at each place of each tuple."""
     if np.shape(point_groups) == tuples.shape[:2]:
-        return np.asarray(point_groups)
+        return as_keys(point_groups, "point_groups")
     if tuples.ndim == 2 and isinstance(point_groups, Mapping):
         try:
             return np.vectorize(point_groups.__getitem__, [object])(tuples)
         except KeyError as error:
             raise ValueError(f"point_groups has no entry for {error}.") from None
     if tuples.ndim == 2 and np.ndim(point_groups) == 1:
-        groups = np.asarray(point_groups)
+        groups = as_keys(point_groups, "point_groups")
         return groups[check_positions(tuples, len(groups), "X")]
     raise ValueError(
         f"point_groups must have shape {tuples.shape[:2]}, or for index tuples "
@@ -99,7 +99,7 @@ class DisjointTupleKFold(BaseCrossValidator):
         shuffle: bool = False,
         random_state: Seed = None,
     ) -> None:
-        params.integer(2).check("n_splits", n_splits)
+        n_splits = params.integer(2).check("n_splits", n_splits)
         params.FLAG.check("shuffle", shuffle)
         params.SEED.check("random_state", random_state)
         if random_state is not None and not shuffle:
@@ -122,6 +122,8 @@ class DisjointTupleKFold(BaseCrossValidator):
                 "X must hold pairs, triplets or quadruplets, as (n_tuples, size) or "
                 f"(n_tuples, size, n_features), got shape {tuples.shape}."
             )
+        if tuples.ndim == 2:
+            tuples = as_keys(X, "X")
         _, points = distinct_points(tuples)
         if self.point_groups is None:
             return points

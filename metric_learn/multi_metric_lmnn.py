@@ -6,7 +6,7 @@ The objective is LMNN's, but the neighbour's class picks the matrix:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +46,7 @@ from ._typing import ClassifierMixin, Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
 from ._util.labels import check_class_codes, classifier_target
+from ._util.supervision import labelled_rows
 from ._util.training import Accepts, read_training
 from .base_metric import BaseMetricLearner
 from .lmnn import LMNN
@@ -128,6 +129,10 @@ class _OwnedDistance(Distance):
     def linear_part(self) -> Array:
         return self.maps
 
+    @property
+    def is_symmetric(self) -> bool:
+        return False
+
     def encode_queries(self, X: Matrix) -> Array:
         return as_dense(X)
 
@@ -162,39 +167,42 @@ class _PredictedDistance(_OwnedDistance):
 
 
 def _refine(
-    Z: Array,
+    X: Array,
     owners: Array,
     holdout: Holdout,
-    k: int,
-    mu: float,
+    lmnn: LMNN,
     *,
     max_iter: int,
     report: Report,
 ) -> Result[Array]:
-    """Return a map of Z for each owner, all starting from the identity.
+    """Return a map for each owner of the points, which are in the holdout's order.
 
-    The number of steps is chosen on the held-out points, before training on all.
+    The number of steps is chosen by a run that never sees the held-out points, before
+    the run on all.
     """
-    start = np.tile(np.eye(Z.shape[1]), (owners.max() + 1, 1, 1))
 
-    def steps(rows: Array | slice) -> Iterator[tuple[Array, float]]:
+    def run(rows: Array | slice) -> Iterator[tuple[Array, float]]:
         labels = holdout.labels[rows]
-        targets = target_neighbors(Z[rows], labels, k)
+        L = lmnn.fit(X[rows], labels).components_
+        # The global embedding is well scaled, so the classes' maps act on that.
+        Z = X[rows] @ L.T
+        targets = target_neighbors(Z, labels, lmnn.n_neighbors)
         loss = MultiMetricLoss(
-            single_if_safe(Z[rows]), labels, owners[rows], targets, mu
+            single_if_safe(Z), labels, owners[rows], targets, lmnn.regularization
         )
-        return iterates(loss, start, _TOL)
+        start = np.tile(np.eye(len(L)), (owners.max() + 1, 1, 1))
+        return ((maps @ L, value) for maps, value in iterates(loss, start, _TOL))
 
     def error(maps: Array) -> float:
-        gallery = np.column_stack([Z[holdout.train], owners[holdout.train]])
-        return holdout.error(_OwnedDistance(maps), Z[holdout.held], gallery)
+        gallery = np.column_stack([X[holdout.train], owners[holdout.train]])
+        return holdout.error(_OwnedDistance(maps), X[holdout.held], gallery)
 
     n_steps, converged = max_iter, False
     if len(holdout.held):
         options = {"max_iter": max_iter, "patience": _PATIENCE, "every": _CHECK_EVERY}
-        trial = early_stopping(steps(holdout.train), error, report=report, **options)
+        trial = early_stopping(run(holdout.train), error, report=report, **options)
         n_steps, converged = trial.solution[0], trial.converged
-    return follow(steps(slice(None)), n_steps, converged, report)
+    return follow(run(slice(None)), n_steps, converged, report)
 
 
 def _metric_index(codes: Array) -> Array:
@@ -230,6 +238,10 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
         Seeds whatever is drawn at random. An int makes the fit reproducible.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled; such rows are left out. With
+        'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
+        a marker.
 
     Attributes
     ----------
@@ -270,6 +282,7 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         verbose: bool = False,
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.regularization = regularization
@@ -279,6 +292,7 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.random_state = random_state
+        self.unlabeled = unlabeled
 
     def _geometry(self) -> Geometry:
         return _PredictedDistance(self.components_, self._gallery_)
@@ -299,29 +313,24 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         self : object
             The fitted estimator.
         """
-        points = read_training(self, X, Accepts()).read()
-        self.classes_, codes = classifier_target(y, len(points))
+        rows = read_training(self, X, Accepts())
+        self.classes_, codes = classifier_target(y, len(rows), self.unlabeled)
+        data = labelled_rows(rows, check_class_codes(codes))
+        points, rng = data.points.read(), params.check_rng(self.random_state)
         lmnn = LMNN(
             n_neighbors=self.n_neighbors,
             regularization=self.regularization,
             n_components=self.n_components,
             random_state=self.random_state,
         )
-        L = lmnn.fit(points, check_class_codes(codes)).components_
-        self.metric_index_ = _metric_index(codes)
-        owners, rng = self.metric_index_[codes], params.check_rng(self.random_state)
-        holdout = Holdout.of(points, codes, self.validation_fraction, rng)
-        # The global embedding is well scaled, so the classes' maps act on that.
-        Z = centre(points[holdout.order])[1] @ L.T
+        self.metric_index_ = _metric_index(data.target)
+        owners = self.metric_index_[data.target]
+        holdout = Holdout.of(points, data.target, self.validation_fraction, rng)
+        centred = centre(points[holdout.order])[1]
         result = Solver.of(self).run(
-            _refine,
-            Z,
-            owners[holdout.order],
-            holdout,
-            self.n_neighbors,
-            self.regularization,
+            _refine, centred, owners[holdout.order], holdout, lmnn
         )
-        self.components_: Array = result.solution @ L
+        self.components_: Array = result.solution
         self._gallery_: Array = np.column_stack([points, owners])
         self._gallery_codes_ = codes
         return self._record(result)
@@ -350,9 +359,8 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         check_is_fitted(self)
         geometry, queries = _OwnedDistance(self.components_), self._local_points(X, "X")
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        return find_neighbors(
-            geometry, queries, Rows(self._gallery_), k, return_distance
-        )
+        gallery, codes = Rows(self._gallery_), self._gallery_codes_
+        return find_neighbors(geometry, queries, gallery, codes, k, return_distance)
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict the commonest class among the neighbours; the nearest, if tied.

@@ -7,6 +7,7 @@ Minimise the expected number of points whose pick is of another class,
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Literal
 
@@ -30,7 +31,7 @@ from ._numerics.softmax import softmax_objective
 from ._typing import Init, Preprocessor, Seed, Self, SolverName
 from ._util import params
 from ._util.fitting import atomic
-from ._util.supervision import labelled
+from ._util.supervision import classified
 from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
 
@@ -100,6 +101,10 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled; such rows are left out. With
+        'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
+        a marker.
 
     Attributes
     ----------
@@ -141,6 +146,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         solver: SolverName = "auto",
         batch_size: int = 1024,
         warm_start: bool = False,
+        unlabeled: Hashable = "auto",
     ) -> None:
         self.init = init
         self.n_components = n_components
@@ -153,6 +159,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self.solver = solver
         self.batch_size = batch_size
         self.warm_start = warm_start
+        self.unlabeled = unlabeled
 
     def _settings(self, seed: Seed) -> tuple[NeighborhoodProblem, Solver]:
         shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA)
@@ -179,9 +186,8 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             The fitted estimator.
         """
         problem, solver = self._settings(self.random_state)
-        data = labelled(
-            self._read(X, _ACCEPTS, solver.batching, warm=self.warm_start), y
-        )
+        points = self._read(X, _ACCEPTS, solver.batching, warm=self.warm_start)
+        data = classified(points, y, self.unlabeled, lenient=True)
         result = fit_neighborhood(problem, data, solver, self._earlier(self.warm_start))
         self.components_ = result.solution
         self._stream_ = Stream(Progress(len(data)))
@@ -203,11 +209,15 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
-        problem, solver = self._settings(self._stream_.seed(self.random_state))
-        batch = labelled(self._read_batch(X, _ACCEPTS, solver.batching), y)
+        stream = self._stream_.resume(
+            self.random_state, init=self.init, n_components=self.n_components
+        )
+        problem, solver = self._settings(stream.seed)
+        points = self._read_batch(X, _ACCEPTS, solver.batching)
+        batch = classified(points, y, self.unlabeled)
         result, progress = update_neighborhood(
-            problem, batch, solver, self._earlier(), self._stream_.state
+            problem, batch, solver, self._earlier(), stream.state
         )
         self.components_ = result.solution
-        self._stream_ = Stream.after(progress, solver.random_state)
+        self._stream_ = stream.then(progress)
         return self._record_batch(result)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
@@ -17,15 +19,24 @@ from ._util import params
 from ._util.features import copy_features
 from ._util.fitting import all_or_nothing
 from ._util.labels import classifier_target
+from ._util.supervision import labelled_rows
+from ._wrapped import unwrap
 
 __all__ = ["MetricKNeighborsClassifier"]
+
+
+def _marker(estimator: object) -> Hashable:
+    """Return the label that the learner inside was told to take for none."""
+    marker = getattr(unwrap(estimator)[0], "unlabeled", None)
+    return None if params.AUTO.accepts(marker) else marker
 
 
 class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """Classify by the training points that a learner scores highest.
 
     Unlike a Pipeline that ends in `KNeighborsClassifier`, this also serves a
-    similarity, which has no embedding.
+    similarity, which has no embedding. Rows that the learner's `unlabeled` names do
+    not vote.
 
     Parameters
     ----------
@@ -86,9 +97,11 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
         """
         self.estimator_ = clone(self.estimator).fit(X, y)
         _, points = comparable(self.estimator_, X, "X")
-        params.check_n_neighbors(self.n_neighbors, len(points))
-        self.classes_, self._gallery_codes_ = classifier_target(y, len(points))
-        self._gallery_ = points.read().copy()
+        marker = _marker(self.estimator_)
+        self.classes_, self._gallery_codes_ = classifier_target(y, len(points), marker)
+        voters = labelled_rows(points, self._gallery_codes_).points
+        params.check_n_neighbors(self.n_neighbors, len(voters))
+        self._gallery_ = voters.read().copy()
         copy_features(self.estimator_, self)
         return self
 
@@ -116,9 +129,8 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         geometry, queries = comparable(self.estimator_, X, "X")
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        return find_neighbors(
-            geometry, queries, Rows(self._gallery_), k, return_distance
-        )
+        gallery, codes = Rows(self._gallery_), self._gallery_codes_
+        return find_neighbors(geometry, queries, gallery, codes, k, return_distance)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the share of each class among the neighbours.

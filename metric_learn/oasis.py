@@ -27,7 +27,7 @@ from ._solvers import Report, Result, progress_bar
 from ._typing import Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
-from ._util.supervision import labelled
+from ._util.supervision import labelled, warn_of_wide_columns
 from ._util.training import Accepts, read_training
 from .base_metric import BilinearMixin
 
@@ -108,6 +108,7 @@ def fit_oasis(
     """Return W, from the `earlier` one if there is any."""
     if not triplets.rows.map(_count_usable).reduce():
         raise ValueError("In every triplet, a is zero or b and c are identical.")
+    warn_of_wide_columns(triplets, solver.name)
     rng = solver.rng() if shuffle else None
     return solver.run(
         _passes, _start(triplets, earlier), triplets, C, rng, tol=solver.tol
@@ -118,6 +119,8 @@ def update_oasis(
     batch: Tuples, C: float, solver: Solver, earlier: Array | None
 ) -> Result[Array]:
     """Return W after one pass over a batch, in order."""
+    if earlier is None:
+        warn_of_wide_columns(batch, solver.name)
     W = _start(batch, earlier)
     with progress_bar(solver.name, solver.verbose) as report:
         report(loss := oasis_pass(W, batch, C))
@@ -244,6 +247,7 @@ class OASIS(_TripletsClassifierMixin, _IterativeMixin, BilinearMixin):
         y: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
+        classes: object = None,
     ) -> Self:
         """Update the metric with a batch of triplets.
 
@@ -256,6 +260,8 @@ class OASIS(_TripletsClassifierMixin, _IterativeMixin, BilinearMixin):
             Accepted for the sake of pipelines; it must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        classes : ignored
+            Accepted for the sake of scikit-learn's tools.
 
         Returns
         -------
@@ -392,11 +398,11 @@ class OASIS_Supervised(_SupervisedMixin, _IterativeMixin, BilinearMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(self.random_state)
         earlier = self.bilinear_matrix_ if self._has_model() else None
         points = read_training(self, X, _POINTS, resume=True)
         data = labelled(points, y, unlabeled=self.unlabeled)
-        seed = self._stream_.seed(self.random_state)
-        batch = draw_triplets(data, self.n_triplets, seed)
+        batch = draw_triplets(data, self.n_triplets, stream.seed)
         result = update_oasis(batch, self.C, Solver.of(self), earlier)
-        self.bilinear_matrix_, self._stream_ = result.solution, Stream.after(None, seed)
+        self.bilinear_matrix_, self._stream_ = result.solution, stream.then(None)
         return self._record_batch(result)

@@ -282,8 +282,7 @@ class MetricMatrixDisplay:
         """
         getters = "get_mahalanobis_matrix", "get_bilinear_matrix"
         learner, _ = _learner(estimator, *getters)
-        matrix = next(getattr(learner, n) for n in getters if hasattr(learner, n))()
-        n = matrix.shape[0]
+        n = learner._geometry().n_features
         if n > _MAX_MATRIX:
             raise ValueError(
                 f"{n} features are too many to plot; the limit is {_MAX_MATRIX}."
@@ -292,6 +291,7 @@ class MetricMatrixDisplay:
             feature_names = getattr(learner, "feature_names_in_", None)
         else:
             check_vector(feature_names, n, "feature_names")
+        matrix = next(getattr(learner, g) for g in getters if hasattr(learner, g))()
         return cls(as_dense(matrix), feature_names).plot(ax, **kwargs)
 
     def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, Literal
 
 import numpy as np
@@ -15,11 +16,20 @@ from ._typing import BaseEstimator, Preprocessor, Self, TransformerMixin
 from ._util import params
 from ._util.features import copy_features
 from ._util.fitting import all_or_nothing
+from ._util.frames import is_frame
 from ._util.inputs import distinct_points, refuse_dask
-from ._util.preprocessor import clone_sharing, fetch
-from ._util.values import as_array, is_frame
+from ._util.preprocessor import check_count, clone_sharing, fetch
+from ._util.values import as_array, as_keys
 
 __all__ = ["TupleTransformer"]
+
+
+def _with_output(transformer: Any, container: str | None) -> Any:
+    """Return a copy that gives this container; a frozen one is still the user's."""
+    if container is not None:
+        transformer = copy.deepcopy(transformer)
+        transformer.set_output(transform=container)
+    return transformer
 
 
 class TupleTransformer(
@@ -60,6 +70,7 @@ class TupleTransformer(
     """
 
     _rules = {"transformer": params.has_methods("fit", "transform")}
+    _output: str | None = None
 
     def __init__(
         self, transformer: BaseEstimator, *, preprocessor: Preprocessor = None
@@ -68,9 +79,11 @@ class TupleTransformer(
         self.preprocessor = preprocessor
 
     def __sklearn_clone__(self) -> Self:
-        if self.preprocessor is None:
-            return super().__sklearn_clone__()
-        return clone_sharing(self, self.preprocessor)
+        if self.preprocessor is not None:
+            return clone_sharing(self, self.preprocessor)
+        twin = super().__sklearn_clone__()
+        twin._output = self._output
+        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.transformer)
@@ -87,15 +100,12 @@ class TupleTransformer(
         refuse_dask(array, "TupleTransformer")
         if len(array.shape) == 3:
             return distinct_points(array)
-        if self.preprocessor is not None:
-            if array.ndim == 1:
-                return fetch(self.preprocessor, array), None
-            if (
-                array.ndim == 2
-                and array.shape[1] in (2, 3, 4)
-                and array.dtype.kind != "f"
-            ):
-                indicators, places = distinct_points(array)
+        if self.preprocessor is not None and array.shape[1:] in ((), (2,), (3,), (4,)):
+            keys = as_keys(X, "X")
+            if keys.ndim == 1:
+                return fetch(self.preprocessor, keys), None
+            if keys.dtype.kind != "f":
+                indicators, places = distinct_points(keys)
                 return fetch(self.preprocessor, indicators), places
         return X, None
 
@@ -117,9 +127,8 @@ class TupleTransformer(
             The fitted estimator.
         """
         points, places = self._points(X)
-        self.transformer_ = clone(self.transformer).fit(
-            points, y if places is None else None
-        )
+        transformer = _with_output(clone(self.transformer), self._output)
+        self.transformer_ = transformer.fit(points, y if places is None else None)
         copy_features(self.transformer_, self)
         return self
 
@@ -141,9 +150,10 @@ class TupleTransformer(
         check_is_fitted(self)
         points, places = self._points(X)
         transformed = self.transformer_.transform(points)
-        return (
-            transformed if places is None else np.asarray(as_dense(transformed))[places]
-        )
+        if places is None:
+            return transformed
+        check_count(transformed, places.max() + 1, "transformer")
+        return np.asarray(as_dense(transformed))[places]
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the transformer's names for its output.
@@ -176,7 +186,7 @@ class TupleTransformer(
         self : object
             This transformer.
         """
-        self.transformer = clone(self.transformer).set_output(transform=transform)
+        self._output = transform or self._output
         if hasattr(self, "transformer_"):
-            self.transformer_.set_output(transform=transform)
+            self.transformer_ = _with_output(self.transformer_, transform)
         return self

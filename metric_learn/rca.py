@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +19,9 @@ from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.classes import Classes
 from ._numerics.labelled import Labelled
-from ._numerics.linalg import with_rows, within_whitening
+from ._numerics.linalg import shrunk, with_rows, within_whitening
 from ._numerics.moments import GroupedMoments, Moments, centre_groups
+from ._numerics.units import column_units, contrast, in_units
 from ._typing import Deprecated, Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
@@ -65,8 +67,25 @@ def _statistics(X: Array, chunks: Array) -> tuple[_ChunkScatter, Moments]:
     return _ChunkScatter(within, first, last), overall
 
 
+def _whiten(moments: GroupedMoments, shrinkage: float | str | None) -> Array:
+    """Return the map that whitens the chunks, with the most telling rows first."""
+    n, overall = moments.overall.count, moments.overall.scatter
+    freedom = n - moments.n_groups
+    near, far = np.diag(moments.within) / freedom, np.diag(overall) / (n - 1)
+    # A variance has a relative variance of 2 over its degrees of freedom.
+    units = column_units(far, lambda: (contrast(near, far), np.sqrt(2 / freedom)))
+    within, overall = in_units(moments.within, units), in_units(overall, units)
+    if shrinkage:
+        between, within = overall - within, shrunk(within, shrinkage, freedom)
+        overall = within + between
+    return np.sqrt(n) * within_whitening(within, overall)[1].T * units
+
+
 def fit_rca(
-    chunked: Labelled, n_components: int | None, earlier: GroupedMoments | None = None
+    chunked: Labelled,
+    n_components: int | None,
+    shrinkage: float | str | None,
+    earlier: GroupedMoments | None = None,
 ) -> tuple[Array, GroupedMoments]:
     """Return the components, and the moments of these and any `earlier` chunks."""
     n_components = params.check_n_components(n_components, chunked.points.n_features)
@@ -78,12 +97,12 @@ def fit_rca(
         )
     points = chunked.points.select(layout.order)
     scatter, overall = points.map(_statistics, layout.labels).reduce()
-    moments = GroupedMoments(scatter.within, overall)
+    moments = GroupedMoments(
+        scatter.within, overall, int(np.count_nonzero(layout.sizes))
+    )
     if earlier is not None:
         moments = earlier + moments
-    _, directions = within_whitening(moments.within, moments.overall.scatter)
-    L = np.sqrt(moments.overall.count) * directions.T
-    return with_rows(L, n_components), moments
+    return with_rows(_whiten(moments, shrinkage), n_components), moments
 
 
 class RCA(_SupervisedMixin, MahalanobisMixin):
@@ -99,6 +118,10 @@ class RCA(_SupervisedMixin, MahalanobisMixin):
     preprocessor : array-like or callable, default=None
         Turns indicators into points: an array-like indexed by position, or a callable
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    shrinkage : float, 'auto' or None, default=None
+        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
+        of the identity. 'auto' shrinks the more, the fewer samples there are for each
+        feature. See :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -122,10 +145,15 @@ class RCA(_SupervisedMixin, MahalanobisMixin):
     __metadata_request__partial_fit = {"chunks": UNUSED}
 
     def __init__(
-        self, n_components: int | None = None, preprocessor: Preprocessor = None
+        self,
+        n_components: int | None = None,
+        preprocessor: Preprocessor = None,
+        *,
+        shrinkage: float | Literal["auto"] | None = None,
     ) -> None:
         self.n_components = n_components
         self.preprocessor = preprocessor
+        self.shrinkage = shrinkage
 
     @atomic
     def fit(self, X: ArrayLike, chunks: ArrayLike) -> Self:
@@ -145,7 +173,7 @@ class RCA(_SupervisedMixin, MahalanobisMixin):
         """
         points = read_training(self, X, _ACCEPTS)
         data = Labelled(points, check_chunks(chunks, len(points)))
-        self.components_, moments = fit_rca(data, self.n_components)
+        self.components_, moments = fit_rca(data, self.n_components, self.shrinkage)
         self._spread_, self._stream_ = moments.overall.diagonal(), Stream(moments)
         return self
 
@@ -167,10 +195,11 @@ class RCA(_SupervisedMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume()
         points = read_training(self, X, _ACCEPTS, resume=True)
         batch = Labelled(points, check_chunks(chunks, len(points)))
         self.components_, moments = fit_rca(
-            batch, self.n_components, self._stream_.state
+            batch, self.n_components, self.shrinkage, stream.state
         )
         self._spread_, self._stream_ = moments.overall.diagonal(), Stream(moments)
         return self
@@ -198,6 +227,10 @@ class RCA_Supervised(_SupervisedMixin, MahalanobisMixin):
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
         value is a class.
+    shrinkage : float, 'auto' or None, default=None
+        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
+        of the identity. 'auto' shrinks the more, the fewer samples there are for each
+        feature. See :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -226,6 +259,7 @@ class RCA_Supervised(_SupervisedMixin, MahalanobisMixin):
         num_chunks: int | Deprecated = "deprecated",
         *,
         unlabeled: Hashable = "auto",
+        shrinkage: float | Literal["auto"] | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_chunks = n_chunks
@@ -234,6 +268,7 @@ class RCA_Supervised(_SupervisedMixin, MahalanobisMixin):
         self.random_state = random_state
         self.num_chunks = num_chunks
         self.unlabeled = unlabeled
+        self.shrinkage = shrinkage
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -254,7 +289,7 @@ class RCA_Supervised(_SupervisedMixin, MahalanobisMixin):
         data = labelled(read_training(self, X, _ACCEPTS), y, unlabeled=self.unlabeled)
         n = params.respell(self.num_chunks, self.n_chunks)
         chunked = draw_chunks(data, n, self.chunk_size, self.random_state)
-        self.components_, moments = fit_rca(chunked, self.n_components)
+        self.components_, moments = fit_rca(chunked, self.n_components, self.shrinkage)
         self._spread_, self._stream_ = moments.overall.diagonal(), Stream(moments)
         return self
 
@@ -274,14 +309,14 @@ class RCA_Supervised(_SupervisedMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(self.random_state)
         points = read_training(self, X, _ACCEPTS, resume=True)
         data = labelled(points, y, unlabeled=self.unlabeled)
-        seed = self._stream_.seed(self.random_state)
         n = params.respell(self.num_chunks, self.n_chunks)
-        batch = draw_chunks(data, n, self.chunk_size, seed)
+        batch = draw_chunks(data, n, self.chunk_size, stream.seed)
         self.components_, moments = fit_rca(
-            batch, self.n_components, self._stream_.state
+            batch, self.n_components, self.shrinkage, stream.state
         )
         self._spread_ = moments.overall.diagonal()
-        self._stream_ = Stream.after(moments, seed)
+        self._stream_ = stream.then(moments)
         return self

@@ -25,15 +25,17 @@ from ._numerics.arrays import Array, Matrix, squared_norms
 from ._numerics.blocks import Blocks
 from ._numerics.linalg import square_root_of
 from ._numerics.tuples import Tuples
+from ._numerics.units import invertible, tuple_units
 from ._solvers import TAIL, Report, Result, bounded_lbfgs
 from ._typing import Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
 from ._util.inputs import is_sparse
+from ._util.limits import MAX_DENSE_FEATURES, check_width
 from ._util.messages import warn
 from ._util.supervision import labelled
 from ._util.training import Accepts
-from ._util.values import MAX_DENSE_FEATURES, check_basis, check_width
+from ._util.values import check_basis
 from .base_metric import MahalanobisMixin
 
 #: The hinge's corner is first rounded over this share of the margin: wide enough for
@@ -81,7 +83,7 @@ class Margins:
 
 def _minimise(
     blocks: Blocks,
-    gram: Array | None,
+    gram: Array,
     C: float,
     scale: Array,
     start: Array,
@@ -92,13 +94,14 @@ def _minimise(
 ) -> Result[Array]:
     """Sharpen the hinge's corner until it no longer matters.
 
-    It works on ``w / scale`` and on the objective over C, which have no unit.
+    The ridge is ``½ w gram w``, where a vector stands for a diagonal matrix. It works
+    on ``w / scale`` and on the objective over C, which have no unit.
     """
 
     def evaluate(width: float, x: Array) -> tuple[float, Array, float]:
         w = scale * x
         rounded, gradient, exact = blocks.map(Margins.hinge, w, width).reduce()
-        pull = (w if gram is None else gram @ w) / C
+        pull = (gram * w if gram.ndim == 1 else gram @ w) / C
         return w @ pull / 2 + rounded, scale * (pull + gradient), exact - rounded
 
     x, width = start / scale, _FIRST_WIDTH
@@ -144,14 +147,18 @@ def fit_schultz_joachims(
     blocks = triplets.map_differences(partial(Margins.of, basis))
     energy, helped = blocks.map(Margins.energy).reduce()
     # A direction that widens no margin gets no weight, as most sparse ones do.
-    useful = np.flatnonzero(helped)
+    by_column = basis is None and not is_sparse(triplets.rows)
+    units = tuple_units(triplets) if by_column else np.ones(len(energy))
+    useful = np.flatnonzero(helped * units)
     if not len(useful):
         raise ValueError(
             "In no direction is the third point of a triplet farther than the second. "
             "Check their order."
         )
-    stiffness, gram = np.ones(len(energy)), None
-    if basis is not None:
+    if basis is None:
+        stiffness = invertible(units) ** -4
+        gram = stiffness[useful]
+    else:
         stiffness = squared_norms(basis) ** 2
         gram = (basis[useful] @ basis[useful].T) ** 2
     if C == "auto":
@@ -165,8 +172,9 @@ def fit_schultz_joachims(
     )
     w[useful] = result.solution
     if not w.any():
-        warn("No direction helps to order the triplets, so all get equal weight.")
-        w[:] = scale.min()
+        if solver.max_iter:
+            warn("No direction helps to order the triplets, so all get equal weight.")
+        w = np.min(scale / units[useful] ** 2) * units**2
     return result.with_solution((_components(w, basis, triplets), w, float(C)))
 
 

@@ -17,23 +17,26 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _TripletsClassifierMixin
+from ._fitting.from_labels import neighbor_triplets
 from ._fitting.solver import Solver
-from ._fitting.stream import Stream
+from ._fitting.stream import Stream, snapshot
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import TILE_SIZE, Array, slices, squared_norms
+from ._numerics.arrays import TILE_SIZE, Array, row_dots, scatter, slices, squared_norms
 from ._numerics.bases import local_discriminant_bases, triplet_bases, unit_rows
 from ._numerics.classes import Classes
-from ._numerics.draws import knn_triplets
+from ._numerics.draws import random_triplets
 from ._numerics.labelled import Labelled
 from ._numerics.linalg import square_root_of
 from ._numerics.rows import Rows
 from ._numerics.threads import parallel_map
 from ._numerics.tuples import Tuples
+from ._numerics.units import point_units, tuple_units
 from ._solvers import Result, progress_bar
 from ._solvers.dual_averaging import DualAveraging, dual_averaging
 from ._typing import Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
+from ._util.limits import check_n_basis
 from ._util.supervision import labelled
 from ._util.training import Accepts, Batching
 from ._util.values import check_basis
@@ -47,6 +50,8 @@ _MAX_POINTS = 20_000
 _STEP = 0.05
 #: Below this squared difference a coordinate, a fixed beta would outweigh the loss.
 _SMALL_UNIT = 0.01
+#: If a smaller share of the bases helps, neighbours would give a metric of tiny rank.
+_LEAST_USEFUL = 0.02
 #: The default number of bases for each feature. Those from LDA are each worth more.
 _TRIPLET_BASES, _LDA_BASES = 80, 20
 
@@ -74,9 +79,20 @@ def _hinge_sum(differences: tuple[Array, Array, Array], L: Array) -> float:
     return weights @ np.maximum(1 - margins, 0)
 
 
-def _squares_sum(differences: tuple[Array, Array, Array]) -> float:
+def _squares_sum(differences: tuple[Array, Array, Array], units: Array) -> float:
     near, far, weights = differences
-    return weights @ (squared_norms(near) + squared_norms(far))
+    return weights @ (squared_norms(near * units) + squared_norms(far * units))
+
+
+def _gain_matrix(near: Array, far: Array, weights: Array) -> Array:
+    return scatter(far, weights) - scatter(near, weights)
+
+
+def _mean_gains(triplets: Tuples, basis: Array | None) -> Array:
+    """Return what each basis, or else each best direction, adds to the mean margin."""
+    sample = triplets.sample(np.random.default_rng(0), _CHECK_SIZE).with_total(1)
+    G = sample.map_differences(_gain_matrix).reduce()
+    return np.linalg.eigvalsh(G) if basis is None else row_dots(basis @ G, basis)
 
 
 def _keep(*block: Array) -> tuple[Array, ...]:
@@ -95,13 +111,21 @@ class _Batches:
     """Random batches of triplets, and the objective on a fixed sample of them."""
 
     def __init__(
-        self, triplets: Tuples, basis: Array, beta: float, size: int, rng: Generator
+        self,
+        triplets: Tuples,
+        basis: Array,
+        units: Array,
+        beta: float,
+        size: int,
+        rng: Generator,
     ) -> None:
         self.triplets, self.basis, self.size, self.rng = triplets, basis, size, rng
         sample = triplets.sample(rng, _CHECK_SIZE).with_total(1)
         self._checked = sample.map_differences(_keep).persist()
         #: The mean squared difference in one coordinate.
-        self.unit = self._checked.map(_squares_sum).reduce() / (2 * basis.shape[1])
+        self.unit = self._checked.map(_squares_sum, units).reduce() / (
+            2 * basis.shape[1]
+        )
         self.beta = beta * min(1, self.unit / _SMALL_UNIT)
         self._cumulative = (
             np.cumsum(triplets.weights) if np.ptp(triplets.weights) else None
@@ -178,6 +202,15 @@ def _problem(model: SCML | SCML_Supervised) -> SCMLProblem:
     )
 
 
+def _warm_start(model: SCML | SCML_Supervised) -> Mixture | None:
+    """Return the mixture for `fit` to go on from, unless the bases have changed."""
+    stream = model._stream_
+    same = not stream.changed(basis=model.basis, n_basis=model.n_basis)
+    if model.warm_start and model._has_model() and stream.resumable and same:
+        return Mixture(model.basis_, model.weights_)
+    return None
+
+
 def _prepare(
     problem: SCMLProblem,
     triplets: Tuples,
@@ -186,13 +219,16 @@ def _prepare(
     state: DualAveraging | None = None,
 ) -> tuple[_Batches, DualAveraging]:
     """Return the batches, and a state that the solver may change."""
-    d = triplets.n_features
-    if start is None and isinstance(problem.basis, str):
-        n_basis = problem.n_basis or _TRIPLET_BASES * d
-        start = Mixture.empty(triplet_bases(triplets, n_basis, rng))
+    d, named = triplets.n_features, isinstance(problem.basis, str)
+    units = tuple_units(triplets) if named else np.ones(d)
+    if start is None and named:
+        n_basis = check_n_basis(problem.n_basis or 0, d) or _TRIPLET_BASES * d
+        start = Mixture.empty(triplet_bases(triplets, units, n_basis, rng))
     elif start is None:
         start = Mixture.empty(unit_rows(check_basis(problem.basis, d)))
-    batches = _Batches(triplets, start.basis, problem.beta, problem.batch_size, rng)
+    batches = _Batches(
+        triplets, start.basis, units, problem.beta, problem.batch_size, rng
+    )
     if state is not None:
         return batches, replace(state)
     if not batches.unit:
@@ -202,13 +238,23 @@ def _prepare(
     return batches, DualAveraging.at(start.weights, batches.unit / step)
 
 
-def _mixture(basis: Array, weights: Array, beta: float) -> Mixture:
-    if not weights.any():
+def _mixture(batches: _Batches, weights: Array) -> Mixture:
+    """Return the mixture; if too few steps left it empty, the steepest way out."""
+    if weights.any():
+        return Mixture(batches.basis, weights)
+    gains = _mean_gains(batches.triplets, batches.basis)
+    if gains.max() <= 0:
         raise ValueError(
-            f"Every basis got zero weight: none gains more than beta={beta} costs. "
-            "Lower beta, or check that the triplets do not contradict each other."
+            "Along no basis is the third point of a triplet farther than the second, "
+            "on average. Check their order, or try other bases."
         )
-    return Mixture(basis, weights)
+    if gains.max() <= batches.beta:
+        raise ValueError(
+            f"Every basis got zero weight: none gains more than {gains.max():.3g}, "
+            "which is less than beta costs. Lower beta."
+        )
+    weights = np.maximum(gains - batches.beta, 0)
+    return Mixture(batches.basis, weights / (weights @ gains))
 
 
 def fit_scml(
@@ -224,7 +270,7 @@ def fit_scml(
         batches.beta * problem.batch_size,
         every=problem.output_iter,
     )
-    return result.with_solution(_mixture(batches.basis, result.solution, problem.beta))
+    return result.with_solution(_mixture(batches, result.solution))
 
 
 def update_scml(
@@ -241,7 +287,7 @@ def update_scml(
         gains = batches.gains(state.unit, n_steps)
         weights = state.advance(gains, batches.beta * problem.batch_size)
         report(loss := batches.objective(weights))
-    mixture = _mixture(batches.basis, weights, problem.beta)
+    mixture = _mixture(batches, weights)
     return Result(mixture, [loss], converged=False, steps=n_steps), state
 
 
@@ -256,11 +302,21 @@ def _from_neighborhoods(
     rng = params.check_rng(seed)
     rows, labels = Classes(data.target).sample(_MAX_POINTS, rng)
     X = data.points.select(rows).read()
+    units, classes = point_units(Labelled(Rows(X), labels)), Classes(labels)
     if start is None and isinstance(problem.basis, str) and problem.basis == "lda":
-        n_basis = problem.n_basis or _LDA_BASES * X.shape[1]
-        start = Mixture.empty(local_discriminant_bases(X, labels, n_basis, rng))
-    triplets = knn_triplets(Rows(X), Classes(labels), *ks)
-    return Tuples.unweighted(Rows(X, triplets)), start
+        d = X.shape[1]
+        n_basis = check_n_basis(problem.n_basis or 0, d) or _LDA_BASES * d
+        basis = local_discriminant_bases(X * units, labels, n_basis, rng)
+        start = Mixture.empty(basis * units)
+    triplets = Tuples.unweighted(
+        Rows(X, neighbor_triplets(Rows(X * units), classes, *ks))
+    )
+    gains = _mean_gains(triplets, None if start is None else start.basis)
+    if np.mean(gains > 0) < _LEAST_USEFUL:
+        # Among many small classes, the nearest strangers are nearer in every direction.
+        index = random_triplets(classes, len(triplets), rng)
+        triplets = Tuples.unweighted(Rows(X, index))
+    return triplets, start
 
 
 class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
@@ -383,18 +439,16 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
-        start = (
-            Mixture(self.basis_, self.weights_)
-            if self.warm_start and self._has_model()
-            else None
-        )
+        start = _warm_start(self)
         rows = self._read(triplets, _TRIPLETS, warm=self.warm_start)
         data = self._compare(rows, y, sample_weight)
         result = fit_scml(
             _problem(self), data, Solver.of(self, seed=self.random_state), start
         )
         self.components_, self.basis_, self.weights_ = result.solution.attributes()
-        self._stream_ = Stream(None)
+        self._stream_ = Stream(
+            None, fixed=snapshot(basis=self.basis, n_basis=self.n_basis)
+        )
         return self._record(result)
 
     @atomic
@@ -404,6 +458,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         y: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
+        classes: object = None,
     ) -> Self:
         """Update the metric with a batch of triplets.
 
@@ -416,31 +471,36 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             Accepted for the sake of pipelines; it must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        classes : ignored
+            Accepted for the sake of scikit-learn's tools.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(
+            self.random_state, basis=self.basis, n_basis=self.n_basis, gamma=self.gamma
+        )
         start = Mixture(self.basis_, self.weights_) if self._has_model() else None
         batch = self._compare(self._read_batch(triplets, _TRIPLETS), y, sample_weight)
-        seed = self._stream_.seed(self.random_state)
         result, state = update_scml(
             _problem(self),
             batch,
-            Solver.of(self, seed=seed),
+            Solver.of(self, seed=stream.seed),
             start,
-            self._stream_.state,
+            stream.state,
         )
         self.components_, self.basis_, self.weights_ = result.solution.attributes()
-        self._stream_ = Stream.after(state, seed)
+        self._stream_ = stream.then(state)
         return self._record_batch(result)
 
 
 class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """SCML on triplets of each point's nearest neighbours.
 
-    Above 20,000 points, the triplets come from a random sample of that size.
+    Above 20,000 points, the triplets come from a random sample of that size. Where
+    hardly any basis orders the neighbours rightly, random triplets take their place.
 
     Parameters
     ----------
@@ -558,11 +618,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
-        start = (
-            Mixture(self.basis_, self.weights_)
-            if self.warm_start and self._has_model()
-            else None
-        )
+        start = _warm_start(self)
         points = self._read(X, _POINTS, _SAMPLING, warm=self.warm_start)
         data = labelled(points, y, unlabeled=self.unlabeled)
         problem, ks = _problem(self), (self.k_genuine, self.k_impostor)
@@ -573,7 +629,9 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             problem, triplets, Solver.of(self, seed=self.random_state), start
         )
         self.components_, self.basis_, self.weights_ = result.solution.attributes()
-        self._stream_ = Stream(None)
+        self._stream_ = Stream(
+            None, fixed=snapshot(basis=self.basis, n_basis=self.n_basis)
+        )
         return self._record(result)
 
     @atomic
@@ -592,15 +650,17 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(
+            self.random_state, basis=self.basis, n_basis=self.n_basis, gamma=self.gamma
+        )
         start = Mixture(self.basis_, self.weights_) if self._has_model() else None
         points = self._read_batch(X, _POINTS, _SAMPLING)
         data = labelled(points, y, unlabeled=self.unlabeled)
         problem, ks = _problem(self), (self.k_genuine, self.k_impostor)
-        seed = self._stream_.seed(self.random_state)
-        batch, start = _from_neighborhoods(problem, data, ks, seed, start)
+        batch, start = _from_neighborhoods(problem, data, ks, stream.seed, start)
         result, state = update_scml(
-            problem, batch, Solver.of(self, seed=seed), start, self._stream_.state
+            problem, batch, Solver.of(self, seed=stream.seed), start, stream.state
         )
         self.components_, self.basis_, self.weights_ = result.solution.attributes()
-        self._stream_ = Stream.after(state, seed)
+        self._stream_ = stream.then(state)
         return self._record_batch(result)

@@ -8,6 +8,7 @@ below some η_max, and soon above that the problem has no minimum.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ from ._classifiers import _PairsClassifierMixin
 from ._fitting.from_labels import draw_pairs
 from ._fitting.scatters import ScattersAndPrior, sum_with_prior
 from ._fitting.solver import Solver
-from ._fitting.stream import Stream
+from ._fitting.stream import Stream, snapshot
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array
 from ._solvers import Result
@@ -205,7 +206,8 @@ class SDML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             Solver.of(self, self.tol),
             self._earlier(self.warm_start),
         )
-        self.components_, self._stream_ = result.solution, Stream(sums)
+        self.components_ = result.solution
+        self._stream_ = Stream(sums, fixed=snapshot(prior=self.prior))
         self._record(result)
         return self._calibrate(data, calibration)
 
@@ -217,8 +219,9 @@ class SDML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         *,
         calibration_params: dict[str, Any] | None = None,
         sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
     ) -> Self:
-        """Update the metric with a batch of pairs, and calibrate on that batch.
+        """Update the metric with a batch of pairs, and calibrate it on all so far.
 
         Parameters
         ----------
@@ -230,17 +233,20 @@ class SDML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             Arguments of `calibrate_threshold`, which is applied to these pairs.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        classes : array-like of shape (2,), optional
+            Both labels, for a stream whose first batch may hold only one.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(prior=self.prior)
         calibration = check_calibration(calibration_params)
         batch = self._label(
-            self._read_batch(pairs, _PAIRS), y, sample_weight, resume=True
+            self._read_batch(pairs, _PAIRS), y, sample_weight, classes, resume=True
         )
-        sums = sum_with_prior(batch, self.prior, self.random_state, self._stream_.state)
+        sums = sum_with_prior(batch, self.prior, self.random_state, stream.state)
         result, self.balance_param_ = fit_sdml(
             sums,
             self.balance_param,
@@ -248,7 +254,8 @@ class SDML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             Solver.of(self, self.tol),
             self._earlier(self.warm_start),
         )
-        self.components_, self._stream_ = result.solution, Stream(sums)
+        self.components_ = result.solution
+        self._stream_ = replace(stream, state=sums)
         self._record(result)
         return self._calibrate_batch(batch, calibration)
 
@@ -368,7 +375,10 @@ class SDML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             Solver.of(self, self.tol),
             self._earlier(self.warm_start),
         )
-        self.components_, self._stream_ = result.solution, Stream(sums)
+        self.components_, self._stream_ = (
+            result.solution,
+            Stream(sums, fixed=snapshot(prior=self.prior)),
+        )
         return self._record(result)
 
     @atomic
@@ -387,11 +397,11 @@ class SDML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        stream = self._stream_.resume(self.random_state, prior=self.prior)
         data = labelled(self._read_batch(X, _POINTS), y, unlabeled=self.unlabeled)
-        seed = self._stream_.seed(self.random_state)
         n = params.respell(self.num_constraints, self.n_constraints)
         sums = sum_with_prior(
-            draw_pairs(data, n, seed), self.prior, seed, self._stream_.state
+            draw_pairs(data, n, stream.seed), self.prior, stream.seed, stream.state
         )
         result, self.balance_param_ = fit_sdml(
             sums,
@@ -400,5 +410,5 @@ class SDML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             Solver.of(self, self.tol),
             self._earlier(self.warm_start),
         )
-        self.components_, self._stream_ = result.solution, Stream.after(sums, seed)
+        self.components_, self._stream_ = result.solution, stream.then(sums)
         return self._record(result)

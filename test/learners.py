@@ -36,6 +36,10 @@ def target_name(cls):
     return list(inspect.signature(cls.fit).parameters)[2]
 
 
+def is_twin(cls):
+    return cls.__name__.endswith("_Supervised")
+
+
 def takes_classes(cls):
     return (
         not size_of(cls)

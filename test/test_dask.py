@@ -20,6 +20,7 @@ from learners import (
     scores,
     takes,
 )
+from scipy import sparse
 from test_large_data import X_test, noisy, y_test
 
 from metric_learn import ITML, LMNN, NCA, RCA, Covariance
@@ -95,6 +96,13 @@ def test_chunks_of_unknown_or_zero_length():
 
 
 def test_bad_requests_are_named():
+    for masked in (X, np.round(X).astype(int)):
+        with pytest.raises(ValueError, match="masked"):
+            Covariance().fit(da.ma.masked_greater(chunked(masked), 2))
+    with pytest.raises(ValueError, match="y has masked"):
+        NCA().fit(X, da.ma.masked_equal(chunked(y), 2))
+    with pytest.raises(TypeError, match="sparse chunks"):
+        Covariance().fit(chunked(X).map_blocks(sparse.csr_matrix))
     with pytest.raises(ValueError, match="NaN"):
         Covariance().fit(chunked(np.r_[X, X[:1] * np.nan]))
     with pytest.raises(ValueError, match="solver='sgd' cannot"):

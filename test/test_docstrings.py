@@ -14,6 +14,7 @@ OWN_WORDING = {
     "components_": {"GBLMNN", "HDSL", "LMkNN", "MultiMetricLMNN", "SchultzJoachims"},
     "classes_": {"MultiMetricLMNN"},
     "n_triplets": {"HDSL"},
+    "unlabeled": {"GBLMNN", "LFDA", "LMNN", "LMkNN", "MultiMetricLMNN", "NCA"},
     "y": {"Covariance", "LMkNN", "MLKR"},
 }
 #: Entries that each algorithm words for itself. A learner and its twin still agree.

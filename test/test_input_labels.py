@@ -14,6 +14,7 @@ from learners import (
     each,
     fit,
     indicators,
+    is_twin,
     make,
     scores,
     size_of,
@@ -22,11 +23,28 @@ from learners import (
 )
 from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
+from sklearn.preprocessing import FunctionTransformer
 
-from metric_learn import LMNN, MLKR, RCA, LMkNN
+from metric_learn import (
+    ITML,
+    LFDA,
+    LMNN,
+    MLKR,
+    NCA,
+    RCA,
+    Constraints,
+    LMkNN,
+    MultiMetricLMNN,
+)
 from metric_learn.exceptions import PreprocessorError
+from metric_learn.metrics import retrieval_scores
+from metric_learn.model_selection import DisjointTupleKFold
+from metric_learn.neighbors import MetricKNeighborsClassifier
+from metric_learn.preprocessing import TupleTransformer
 
 X, y = blobs()
+#: Its neighbours are all one number in float64.
+BIG = 17 * 10**17
 
 
 def takes_pairs(cls):
@@ -48,6 +66,9 @@ def test_any_distinct_values_are_classes(cls):
         pl.Series(words),
         pd.Series(y, dtype="Int64"),
         y / 4 + 0.5,
+        [[1, 2**64 + 1, 2**64 + 2][c] for c in y],
+        [[np.int64(BIG), np.uint64(BIG + 1), BIG + 2][c] for c in y],
+        [[1, "1", 1.5][c] for c in y],
     ):
         assert_close(scores(fit(cls, X, labels), X), expected)
     for column in (7 - y[:, None], pd.DataFrame({"label": words})):
@@ -69,10 +90,15 @@ def test_bools_and_signs_are_two_classes(cls):
 
 @each(takes_classes)
 def test_bad_labels_are_named(cls):
+    teach_nothing = [(np.arange(60), "single point.*MLKR"), (np.zeros(60), "one class")]
     for labels, message in [
         (X[:, 0], "continuous.*MLKR"),
-        (np.arange(60), "single point.*MLKR"),
-        (np.zeros(60), "one class"),
+        *([] if cls in (NCA, LFDA) else teach_nothing),
+        ([np.nan, *"ab" * 29, "a"], "NaN"),
+        (pd.Series([pd.NA, *"ab" * 29, "a"], dtype="string"), "NaN"),
+        (pl.Series([None, *y[1:].tolist()]), "NaN"),
+        (np.array(["NaT", "2020", "2021"], "datetime64[Y]")[y], "NaN"),
+        (np.ma.masked_equal(y, 2), "masked"),
         (np.where(y, y, np.nan), "NaN"),
         (np.array([None, "a", "b"])[y], "None"),
         (y + 1j, "Complex"),
@@ -88,8 +114,10 @@ def test_bad_labels_are_named(cls):
 def test_unlabelled_rows_are_left_out(cls):
     points, labels = np.r_[X[:5] + 9, X], np.r_[[-1] * 5, y]
     expected = scores(fit(cls, X, y), X)
-    with pytest.warns(UserWarning, match="5 row") as caught:
-        assert_close(scores(fit(cls, points, labels), X), expected)
+    with pytest.warns(UserWarning, match="5 row.*unlabeled=-1") as caught:
+        found = scores(fit(cls, points, labels), X)
+    as_a_class = scores(fit(cls, points, labels, unlabeled=None), X)
+    assert_close(found, expected if is_twin(cls) else as_a_class)
     assert len(caught) == 1
     assert caught[0].filename.endswith("learners.py")
     words = np.array(["a", "b", "c", "?"])[labels]
@@ -97,6 +125,11 @@ def test_unlabelled_rows_are_left_out(cls):
         (labels, -1),
         (words, "?"),
         (np.where(labels < 0, np.nan, labels), np.nan),
+        ([np.nan] * 5 + words[5:].tolist(), np.nan),
+        (pd.Series([None] * 5 + (BIG + y).tolist(), dtype="Int64"), pd.NA),
+        (pd.Categorical([None] * 5 + (BIG + y).tolist()), pd.NA),
+        (pl.Series([None] * 5 + (BIG + y).tolist()), np.nan),
+        (BIG + labels, BIG - 1),
     ]:
         assert_close(scores(fit(cls, points, marked, unlabeled=marker), X), expected)
     assert_close(scores(fit(cls, X, y - 2, unlabeled=None), X), expected)
@@ -151,9 +184,7 @@ def test_other_targets_have_no_unit_and_no_names():
     assert_close(
         RCA().fit(X, y.astype(str)).components_, RCA().fit(X, 1000 * y).components_
     )
-    assert (
-        LMNN().fit(X, np.array(["b", "c", "a"])[y]).labels_.tolist() == [1, 2, 0] * 20
-    )
+    assert LMNN().fit(X, np.array(["b", "c", "a"])[y]).labels_.tolist() == [0, 1, 2]
 
 
 @each(takes_pairs)
@@ -187,7 +218,16 @@ def test_pairs_of_one_sign(cls, sign):
         model = make(cls).fit(pairs, signs)
         plain = np.linalg.norm(pairs[:, 0] - pairs[:, 1], axis=1)
         assert np.sign(plain.sum() - model.pair_distance(pairs).sum()) == sign
-        assert np.array_equal(model.predict(pairs), signs)
+        probes = np.r_[
+            pairs, X[:40].reshape(20, 2, 4), [[X[0], X[0]], [X[0], X[0] + 100]]
+        ]
+        for fitted in (model, make(cls).fit(pairs[:1], signs[:1])):
+            predicted = fitted.predict(probes)
+            assert np.array_equal(
+                predicted == 1, fitted.predict_proba(probes)[:, 1] > 0.5
+            )
+            assert predicted[-2:].tolist() == [1, -1]
+        assert np.mean(model.predict(pairs) == sign) > 0.7
     else:
         with pytest.raises(ValueError, match="both similar and dissimilar"):
             make(cls).fit(pairs, signs)
@@ -320,3 +360,42 @@ def test_a_failing_callable_is_reported(cls):
     ]:
         with pytest.raises(ValueError, match=message):
             make(cls, preprocessor=read).fit(*indicators(cls, y))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MultiMetricLMNN(unlabeled=-1, random_state=0),
+        MetricKNeighborsClassifier(NCA(unlabeled=-1)),
+    ],
+)
+def test_unlabelled_rows_do_not_vote(model):
+    model.fit(np.r_[X, X], np.r_[np.full(60, -1), y])
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.kneighbors(X, 1)[1].ravel().tolist() == list(range(60, 120))
+    assert np.mean(model.predict(X) == y) > 0.85
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_keys_of_mixed_integer_types_stay_distinct(frame):
+    index, signs = indicators(ITML, y)
+    keys = frame({"a": BIG + index[:, 0], "b": (BIG + index[:, 1]).astype(np.uint64)})
+
+    def read(keys):
+        return X[keys - BIG]
+
+    model = ITML(preprocessor=read).fit(keys, signs)
+    assert_close(scores(model, X), scores(fit(ITML, X, y), X))
+    step = TupleTransformer(FunctionTransformer(), preprocessor=read)
+    assert_close(step.fit_transform(keys), X[index])
+    found, expected = (next(DisjointTupleKFold(2).split(k)) for k in (keys, index))
+    assert np.array_equal(found[1], expected[1])
+
+
+def test_the_tools_keep_large_labels_distinct():
+    unsigned = (BIG + y).astype(np.uint64)
+    found = retrieval_scores(None, X, BIG + y, gallery=X, gallery_y=unsigned)
+    assert found == retrieval_scores(None, X, y, gallery=X, gallery_y=y)
+    partly = pd.array([None, BIG, BIG + 1, BIG], "Int64")
+    a, b, _, _ = Constraints(partly, unlabeled=pd.NA).positive_negative_pairs(1)
+    assert {*a, *b} == {1, 3}

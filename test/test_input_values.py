@@ -30,6 +30,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 
 import metric_learn
+from metric_learn.metrics import retrieval_scores
 
 X, y = blobs()
 PIXELS = np.round(20 * (X - X.min())).astype(np.uint8)
@@ -234,6 +235,7 @@ FAULTS = {
     "complex": (lambda a: with_value(a, 1j), "Complex data"),
     "text": (lambda a: a.astype(str), "must hold numbers"),
     "masked": (lambda a: np.ma.masked_greater(a, 2), "masked"),
+    "masked rows": (lambda a: list(np.ma.masked_greater(a, 2)), "masked"),
     "no rows": (lambda a: a[:0], "0 samples"),
     "no columns": (lambda a: a[..., :0], "0 feature"),
     "ragged": (lambda a: [*a[:-1].tolist(), a[-1, :1].tolist()], "ragged"),
@@ -341,3 +343,64 @@ def test_wide_data_fits_where_no_square_matrix_is_needed(cls):
     points, labels = blobs(12, 10_001, n_classes=2, spread=60)
     options = {"n_components": 2} if takes(cls, "alpha") else {}
     assert neighbor_accuracy(fit(cls, points, labels, **options), points, labels) > 0.9
+
+
+@each()
+@pytest.mark.parametrize("names", [["a", 1, "c", 3], [0, 1, 2, 3], list("aabc")])
+def test_columns_of_any_names_are_checked(cls, names):
+    frame = pd.DataFrame(X, columns=names)
+    model = fit_points(cls, frame)
+    assert_close(np.diag(model.pairwise_score(frame), 1), scores(fit(cls, X, y), X))
+    with pytest.raises(ValueError, match="same order"):
+        model.pairwise_score(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_two_frames_in_one_call_must_agree(library):
+    frame = library(dict(zip(NAMES, X.T, strict=True)))
+    other, model = frame[NAMES[::-1]], metric_learn.Covariance().fit(X)
+    answers = iter([frame[:16], other[16:]])
+    for call in (
+        lambda: retrieval_scores(None, frame, y, gallery=other, gallery_y=y),
+        lambda: model.pairwise_distance(frame, other),
+        lambda: model.search(frame, other),
+        lambda: metric_learn.Covariance(lambda _: next(answers)).fit(range(60)),
+    ):
+        with pytest.raises(ValueError, match="same order"):
+            call()
+
+
+def test_a_lazy_frame_is_named():
+    with pytest.raises(TypeError, match=r"lazy DataFrame\. Collect"):
+        metric_learn.Covariance().fit(pl.DataFrame(X).lazy())
+
+
+def test_other_requests_past_a_limit_are_refused():
+    wide, many = blobs(12, 60_000, n_classes=2, spread=60), blobs(100_000, 1, 2)
+    narrow = metric_learn.NCA(n_components=2).fit(*wide)
+    for call, message in [
+        (narrow.get_mahalanobis_matrix, "10,000 features.*components_"),
+        (lambda: narrow.set_params(solver="sgd").fit(*wide), "solver='lbfgs'"),
+        (lambda: metric_learn.Constraints(many[1]).iter_pairs(10**9), "batch_size"),
+        (
+            lambda: metric_learn.Constraints(many[1]).positive_negative_pairs(10**9),
+            "n_constraints",
+        ),
+        (
+            lambda: metric_learn.KISSME_Supervised(n_constraints=10**9).fit(*many),
+            "n_constraints",
+        ),
+        (
+            lambda: metric_learn.OASIS_Supervised(n_triplets=10**9).fit(X, y),
+            "n_triplets",
+        ),
+        (
+            lambda: metric_learn.SCML_Supervised(k_impostor=10**4).fit(*many),
+            "k_impostor",
+        ),
+        (lambda: metric_learn.SCML_Supervised(n_basis=10**9).fit(X, y), "n_basis"),
+    ]:
+        with pytest.raises(ValueError, match=message) as caught:
+            call()
+        assert "limit is" in str(caught.value)

@@ -22,6 +22,7 @@ from metric_learn import (
     MultiMetricLMNN,
     SchultzJoachims,
     SchultzJoachims_Supervised,
+    SCML_Supervised,
 )
 from metric_learn._numerics.trees import flatten_tree, predict_tree
 from metric_learn.metrics import retrieval_scores
@@ -153,3 +154,24 @@ def test_an_empty_metric_is_an_error():
         make(SCML, beta=1e3).fit(X[index_tuples(y, 3)[0]])
     with pytest.raises(ValueError, match="row of zeros"):
         make(SCML, basis=np.zeros((1, 4))).fit(X[index_tuples(y, 3)[0]])
+
+
+def test_scml_learns_from_thousands_of_tiny_classes():
+    rng, y = np.random.default_rng(0), np.arange(6000) % 2000
+    X = rng.normal(size=(2000, 6))[y] * [1, 1, 1, 0, 0, 0] + rng.normal(size=(6000, 6))
+    assert (
+        SCML_Supervised(random_state=0).fit(X, y).feature_importances_[:3].sum() > 0.8
+    )
+
+
+@pytest.mark.parametrize("cls", [GBLMNN, MultiMetricLMNN])
+def test_the_start_that_is_judged_has_not_seen_the_held_out_points(cls, monkeypatch):
+    sizes, fit = [], LMNN.fit
+
+    def counting(self, X, y):
+        sizes.append(len(X))
+        return fit(self, X, y)
+
+    monkeypatch.setattr(LMNN, "fit", counting)
+    make(cls, validation_fraction=0.25).fit(*blobs())
+    assert sizes[0] == 45

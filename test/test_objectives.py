@@ -137,8 +137,7 @@ def test_lmnn_working_set_is_a_tight_lower_bound():
 def test_float32_on_threads_agrees_with_float64(make_loss, scale):
     X, y = sorted_points((400, 300, 7, 193))
     X, L = X.astype(np.float32), scale * normal(5, 5)
-    with threaded():
-        single = make_loss(X, y)(L)
+    single = threaded(make_loss(X, y))(L)
     double = make_loss(X.astype(float), y)(L)
     assert single[0] == pytest.approx(double[0], rel=1e-4)
     assert_close(single[1], double[1], 5e-3)

@@ -83,6 +83,8 @@ def test_itml_with_hard_bounds():
         best, rel=1e-3
     )
     assert np.all(y * (model.pair_distance(pairs) ** 2 / limits - 1) < 2e-3)
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+        ITML(gamma=np.inf, max_iter=3).fit(pairs, y, bounds)
     with pytest.warns(ConvergenceWarning, match="finite gamma"):
         ITML(gamma=np.inf).fit(np.r_[pairs, pairs], np.r_[y, -y], bounds)
 

@@ -125,3 +125,13 @@ NCA(solver="adam")
     command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
     found = subprocess.run(command, cwd=ROOT.parent, capture_output=True, text=True)
     assert re.findall(r"program.py:(\d+): error", found.stdout) == list("5678")
+
+
+def test_every_floor_is_pinned_for_the_oldest_environment():
+    def versions(path, pattern):
+        found = re.findall(pattern, (ROOT.parent / path).read_text())
+        return {name: re.sub(r"(\.0)+$", "", version) for name, version in found}
+
+    floors = versions("pyproject.toml", r'"([\w-]+)(?:\[.*\])?>=([\d.]+)"')
+    del floors["setuptools"]
+    assert floors == versions("test/floors.txt", r"([\w-]+)==([\d.]+)")

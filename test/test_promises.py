@@ -95,6 +95,20 @@ def record():
     ]
 
 
+class Unpickler(pickle.Unpickler):
+    """Reads the arrays of NumPy 2, which wrote the files, on NumPy 1 too."""
+
+    def find_class(self, module, name):
+        if np.__version__.startswith("1."):
+            module = module.replace("numpy._core", "numpy.core")
+        return super().find_class(module, name)
+
+
+def load(path):
+    with path.open("rb") as file:
+        return Unpickler(file).load()
+
+
 def resumed(cases):
     """Return the scores of each stream once it has taken two more batches."""
     found = {}
@@ -111,7 +125,7 @@ def resumed(cases):
     "path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem
 )
 def test_released_pickles_open_and_give_their_outputs(path):
-    cases = pickle.loads(path.read_bytes())
+    cases = load(path)
     for case in cases:
         model, X = case["model"], case["X"]
         found = outputs(model, X, case["given"])
@@ -133,7 +147,7 @@ def test_released_pickles_open_and_give_their_outputs(path):
 
 
 def test_this_version_has_a_pickle_of_every_learner():
-    cases = pickle.loads((FOLDER / f"{metric_learn.__version__}.pickle").read_bytes())
+    cases = load(FOLDER / f"{metric_learn.__version__}.pickle")
     assert {type(case["model"]) for case in cases} >= set(LEARNERS)
 
 
@@ -147,5 +161,4 @@ if __name__ == "__main__":
     listed.write_text("\n".join(sorted(earlier | signatures())) + "\n")
     if not stored.exists():
         stored.write_bytes(pickle.dumps(record(), protocol=4))
-        cases = pickle.loads(stored.read_bytes())
-        np.savez_compressed(stored.with_suffix(".resumed.npz"), **resumed(cases))
+        np.savez_compressed(stored.with_suffix(".resumed.npz"), **resumed(load(stored)))

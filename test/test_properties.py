@@ -11,6 +11,7 @@ from learners import (
     each,
     fit,
     indicators,
+    is_twin,
     make,
     offers,
     scores,
@@ -19,8 +20,9 @@ from learners import (
     takes_classes,
 )
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 
-from metric_learn import Constraints
+from metric_learn import NCA, Constraints
 from metric_learn._util.calibration import check_calibration
 from metric_learn._util.training import Accepts
 from metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
@@ -53,6 +55,7 @@ def test_all_the_methods_agree(cls, data):
         )
         assert_close(model.pair_distance(pairs), -model.pair_score(pairs))
         assert not np.diag(table).any()
+        assert np.array_equal(table, table.T)
     if offers(cls, "get_mahalanobis_matrix"):
         M, v = model.get_mahalanobis_matrix(), X[0] - X[1]
         assert_close(M, M.T)
@@ -78,8 +81,8 @@ def test_indices_equal_formed_input(cls, data):
 
 
 def is_deterministic(cls):
-    draws = ("unlabeled", "shuffle", "n_basis", "early_stopping")
-    return not any(takes(cls, name) for name in draws)
+    draws = ("shuffle", "n_basis", "early_stopping")
+    return not is_twin(cls) and not any(takes(cls, name) for name in draws)
 
 
 @each(is_deterministic)
@@ -243,6 +246,7 @@ def test_streamed_tuples_are_valid_and_balanced(y, seed):
 
 @settings(max_examples=40)
 @given(labels, st.integers(1, 4), st.integers(1, 4), seeds)
+@pytest.mark.filterwarnings("ignore:.* too few points for k_")
 def test_knn_triplets_equal_a_loop(y, k_genuine, k_impostor, seed):
     X, expected = np.random.default_rng(seed).normal(size=(len(y), 2)), set()
     for i in np.flatnonzero(y >= 0):
@@ -256,3 +260,9 @@ def test_knn_triplets_equal_a_loop(y, k_genuine, k_impostor, seed):
         expected |= {(i, j, k) for j in near[:k_genuine] for k in far[:k_impostor]}
     found = Constraints(y, unlabeled=-1).generate_knntriplets(X, k_genuine, k_impostor)
     assert sorted(map(tuple, found)) == sorted(expected)
+
+
+def test_a_large_table_of_distances_is_exactly_symmetric():
+    X, y = blobs(700)
+    model = fit(NCA, X, y)
+    assert_close(squareform(model.pairwise_distance(X)), pdist(model.transform(X)))

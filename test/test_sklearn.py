@@ -47,6 +47,7 @@ def expected_failures(estimator):
 )
 # Some checks fit on a handful of points with random labels.
 @pytest.mark.filterwarnings("ignore:No direction helps")
+@pytest.mark.filterwarnings("ignore:.*owes nothing to the labels")
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -103,6 +103,7 @@ CHANGES = {
     "prior": np.diag([1.0, 9, 2, 5]),
     "regularization": 0.9,
     "scale": 0.01,
+    "shrinkage": 0.5,
     "shuffle": False,
     "solver": "sgd",
     "sparsity_param": 0.5,
@@ -411,10 +412,12 @@ def test_the_number_of_threads_changes_nothing(cls):
 
 
 def test_the_users_thread_limit_is_respected():
-    with threadpool_limits(1), threaded():
-        assert set(parallel_map(lambda _: threading.get_ident(), range(8))) == {
-            threading.get_ident()
-        }
+    @threaded
+    def workers():
+        return set(parallel_map(lambda _: threading.get_ident(), range(8)))
+
+    with threadpool_limits(1):
+        assert workers() == {threading.get_ident()}
 
 
 @each()

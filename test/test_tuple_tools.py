@@ -2,15 +2,17 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from learners import assert_close, blobs, index_tuples
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from metric_learn import ITML
 from metric_learn.model_selection import DisjointTupleKFold
@@ -127,3 +129,29 @@ def test_the_transformer_may_clean_a_frame():
     )
     pairs = TupleTransformer(clean, preprocessor=frame).fit_transform([[0, 1], [2, 1]])
     assert pairs.tolist() == [[[1, 0, 1], [2, 1, 0]], [[3, 0, 1], [2, 1, 0]]]
+
+
+@pytest.mark.parametrize("extra", [1, -1])
+def test_an_answer_of_the_wrong_length_is_refused(extra):
+    def spoil(rows):
+        return np.resize(rows, (len(rows) + extra, 6))
+
+    for step in (
+        TupleTransformer(StandardScaler(), preprocessor=lambda i: spoil(X[i])),
+        TupleTransformer(FunctionTransformer(spoil), preprocessor=X),
+    ):
+        with pytest.raises(ValueError, match=f"for 120 it returned {120 + extra}"):
+            step.fit_transform(PAIRS)
+
+
+def test_the_choice_of_output_is_the_wrappers_own():
+    step = TupleTransformer(PCA(2)).set_output(transform="pandas")
+    step = clone(step.set_params(transformer=PCA(3)))
+    assert list(step.fit_transform(X).columns) == ["pca0", "pca1", "pca2"]
+
+    pca = PCA(2).fit(X[:9])
+    step = TupleTransformer(FrozenEstimator(pca)).set_output(transform="pandas")
+    assert isinstance(step.fit_transform(X), pd.DataFrame)
+    assert isinstance(step.set_output(transform="polars").transform(X), pl.DataFrame)
+    assert isinstance(pca.transform(X), np.ndarray)
+    assert_close(step.transform(X), PCA(2).fit(X[:9]).transform(X))

@@ -11,8 +11,10 @@ from .._numerics import draws
 from .._numerics.arrays import Array
 from .._numerics.classes import Classes
 from .._numerics.labelled import Labelled
+from .._numerics.rows import Rows
 from .._numerics.tuples import STREAM_SAMPLE_SIZE, Tuples, TupleStream
 from .._typing import Seed
+from .._util.limits import check_n_tuples
 from .._util.messages import warn
 from .._util.params import check_rng
 from .._util.preprocessor import load
@@ -38,6 +40,9 @@ def sample_pairs(
         )
     if same_length:
         n = min(n, *classes.n_pairs)
+    check_n_tuples(
+        sum(min(n, existing) for existing in classes.n_pairs), "n_constraints"
+    )
     return (
         draws.distinct_pairs(classes, n, rng, similar=True),
         draws.distinct_pairs(classes, n, rng, similar=False),
@@ -83,8 +88,22 @@ def draw_triplets(
     """Draw `n_triplets` points, each with one of its own class and one of another."""
     classes = Classes(data.target)
     n = n_triplets or min(max(_TRIPLETS_PER_POINT * len(classes), _MIN_TRIPLETS), most)
-    triplets = draws.random_triplets(classes, n, check_rng(seed))
+    triplets = draws.random_triplets(
+        classes, check_n_tuples(n, "n_triplets"), check_rng(seed)
+    )
     return usable(Tuples.unweighted(data.points.select(triplets)))
+
+
+def neighbor_triplets(
+    points: Rows, classes: Classes, k_genuine: int, k_impostor: int
+) -> Array:
+    """Join each point with its nearest of the same and of other classes."""
+    k_near, k_far = (
+        min(k_genuine, classes.sizes.max() - 1),
+        min(k_impostor, len(classes) - 1),
+    )
+    check_n_tuples(len(classes) * int(k_near) * k_far, "k_genuine times k_impostor")
+    return draws.knn_triplets(points, classes, k_near, k_far)
 
 
 def draw_chunks(

@@ -32,14 +32,19 @@ class Holdout:
 
     @classmethod
     def of(cls, X: Array, codes: Array, share: float | None, rng: Generator) -> Holdout:
-        """Hold out a `share` of each class; one of its points always stays."""
+        """Hold out a `share` of each class, but leave it a point, and one class two."""
         order, labels = canonical_classes(X, codes)
         classes = Classes(labels, rng)
         # Rounding at random gives small classes their turn.
         wanted = classes.sizes * (share or 0) + rng.random(len(classes.sizes))
-        counts = np.minimum(wanted, classes.sizes - 1).astype(int)
+        staying = 1 + (np.arange(len(wanted)) == classes.sizes.argmax())
+        counts = np.minimum(wanted, classes.sizes - staying).astype(int)
         held = np.arange(len(labels)) < (classes.starts + counts)[labels]
         return cls(order, labels, np.sort(classes.order[~held]), classes.order[held])
+
+    def training(self, X: Array) -> tuple[Array, Array]:
+        """Return the points to train on, and their classes."""
+        return X[self.order[self.train]], self.labels[self.train]
 
     def error(self, geometry: Geometry, queries: Array, gallery: Array) -> float:
         """Return the share of held-out points' neighbours that are of another class.

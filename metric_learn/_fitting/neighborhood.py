@@ -21,8 +21,8 @@ from .._numerics.starts import choose_start
 from .._solvers import Adam, Result, lbfgs, sgd
 from .._typing import Init
 from .._util.inputs import refuse_dask
+from .._util.limits import check_width
 from .._util.matrices import check_init
-from .._util.values import check_width
 from .solver import SGD_TOL, Solver
 from .stream import Progress, descend
 
@@ -43,6 +43,11 @@ _LEAST_DAMPING = 1e-4
 _START_SAMPLE = 256
 #: Held-out points: fewer say nothing about the loss, and more batches only cost time.
 _LEAST_HELD_OUT, _HELD_OUT_BATCHES = 200, 8
+
+_IN_MEMORY = (
+    "Reduce them first with PCA or TruncatedSVD. Or, with fewer rows than features, "
+    "set n_components and call fit with solver='lbfgs' on an array in memory."
+)
 
 
 @dataclass(frozen=True)
@@ -166,8 +171,10 @@ def _coordinates(
 ) -> Coordinates:
     """Make the coordinates for `n_rows` points from those given, sorted by class."""
     init, n_components = check_init(problem.init, problem.n_components, X.shape[1])
-    if not span or max(n_components, min(X.shape)) == X.shape[1]:
-        check_width(X.shape[1], solver.name)
+    if not span:
+        check_width(X.shape[1], f"{solver.name} on batches", _IN_MEMORY)
+    elif max(n_components, min(X.shape)) == X.shape[1]:
+        check_width(X.shape[1], solver.name, _IN_MEMORY)
     # The penalty is stiffest where the data has least variance.
     damping = problem.shrinkage.damping(n_rows)
     if not span:  # and a sample underrates the least variances

@@ -146,7 +146,7 @@ def stream_root(
     """Return the root of a stream's prior, which its first batch fixes."""
     refuse_dask(batch.rows.data, "partial_fit")
     if progress.coordinates is None:
-        return prior_root(prior, batch.rows, rng)
+        return prior_root(prior, batch, rng)
     return progress.coordinates.root
 
 

@@ -26,13 +26,15 @@ def unit_rows(vectors: Array) -> Array:
     return vectors / np.sqrt(squared_norms(vectors))[:, None]
 
 
-def triplet_bases(triplets: Tuples, n_basis: int, rng: Generator) -> Array:
+def triplet_bases(
+    triplets: Tuples, units: Array, n_basis: int, rng: Generator
+) -> Array:
     """Return directions along which random groups of triplets are well ordered."""
     size = min(max(triplets.n_features, 2), max(1, len(triplets) // 2))
     found, count, misses = [], 0, 0
     while count < n_basis and misses < _PATIENCE:
         a, b, c = triplets.sample(rng, size).rows.read()
-        V = np.vstack([a - c, a - b])
+        V = np.vstack([a - c, a - b]) * units
         # Few triplets in many dimensions: the eigenvectors lie in their span.
         span = np.linalg.qr(V.T)[0]
         far, near = np.split(V @ span, 2)
@@ -47,7 +49,7 @@ def triplet_bases(triplets: Tuples, n_basis: int, rng: Generator) -> Array:
             "In no direction is the third point of a triplet farther than the second. "
             "Check their order, and that the points are not all identical."
         )
-    return np.vstack(found)[:n_basis]
+    return np.vstack(found)[:n_basis] * units
 
 
 def _centres(X: Array, n: int, rng: Generator) -> Array:

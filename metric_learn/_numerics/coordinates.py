@@ -9,6 +9,7 @@ import numpy as np
 from .arrays import Array, single_if_safe
 from .linalg import log_det_gram, triangular
 from .starts import Start
+from .units import invertible
 
 #: A singular value of the start below this share of the largest is rounding.
 _RANK_TOLERANCE = 1e-12
@@ -59,7 +60,9 @@ class Coordinates:
 
     def parameters(self, components: Array) -> Array:
         """Return the A that comes closest to the distances of `components`."""
-        A = np.linalg.lstsq(self.basis, components.T, rcond=None)[0].T
+        # Or a column in a far larger unit would be taken for rounding.
+        units = invertible(np.linalg.norm(self.basis, axis=1))[:, None]
+        A = np.linalg.lstsq(self.basis / units, components.T / units, rcond=None)[0].T
         A = triangular(A)[: len(self.start)]
         # Of all the rotations of A, take the one nearest to the start.
         left, _, right = np.linalg.svd(self.start @ A.T)

@@ -7,6 +7,7 @@ from .arrays import Array, ranks_within
 from .classes import Classes, class_neighbors
 from .moments import centre
 from .rows import Rows
+from .threads import threaded
 
 
 def _all_pairs(classes: Classes, similar: bool) -> tuple[Array, Array]:
@@ -60,11 +61,10 @@ def random_quadruplets(classes: Classes, n: int, rng: Generator) -> Array:
     return classes.order[np.c_[places]]
 
 
+@threaded
 def knn_triplets(points: Rows, classes: Classes, k_near: int, k_far: int) -> Array:
     """Join each row with its nearest of the same class and of other classes."""
     _, X = centre(points.select(classes.order).read())
-    k_near = min(k_near, classes.sizes.max() - 1)
-    k_far = min(k_far, len(classes) - 1)
     near = class_neighbors(X, classes.labels, k_near, same=True)
     far = class_neighbors(X, classes.labels, k_far, same=False)
     i, j, k = np.nonzero((near >= 0)[:, :, None] & (far >= 0)[:, None, :])

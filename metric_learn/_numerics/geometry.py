@@ -35,6 +35,8 @@ def _check_vectors(u: ArrayLike, v: ArrayLike, n_features: int) -> Array:
             f"The metric takes two points of shape ({n_features},), but got shapes "
             f"{np.shape(u)} and {np.shape(v)}. For many points, use pair_score."
         )
+    if np.ma.is_masked(first) or np.ma.is_masked(second):
+        raise ValueError("The metric takes no masked values. Impute them.")
     points = np.array([first, second])
     if points.dtype.kind == "c" or not np.isfinite(points.astype(float)).all():
         raise ValueError("The metric takes real, finite points: no NaN or infinity.")
@@ -44,7 +46,14 @@ def _check_vectors(u: ArrayLike, v: ArrayLike, n_features: int) -> Array:
 class Geometry(ABC):
     """A way to compare queries with gallery points."""
 
+    #: As a function has one, which is what `get_metric` returns this as.
+    __name__ = "metric_fun"
     n_features: int
+
+    @property
+    @abstractmethod
+    def is_symmetric(self) -> bool:
+        """Whether the two points of a pair may change places."""
 
     @property
     @abstractmethod
@@ -98,11 +107,15 @@ class Geometry(ABC):
 
     def _score_vectors(self, u: ArrayLike, v: ArrayLike) -> float:
         points = _check_vectors(u, v, self.n_features)
-        return float(self.pair_scores((points[:1], points[1:]))[0])
+        return self.pair_scores((points[:1], points[1:]))[0]
 
 
 class Distance(Geometry):
     """The Euclidean distance between features; a cost is its square."""
+
+    @property
+    def is_symmetric(self) -> bool:
+        return True
 
     def paired(self, queries: Matrix, gallery: Matrix) -> Array:
         return squared_norms(queries - gallery)
@@ -161,12 +174,14 @@ class LinearDistance(Distance):
         """Return the distance between two points, or its square."""
         # Neighbour searches call this millions of times: validate only on failure.
         try:
-            if u.shape == v.shape == (self.n_features,):  # type: ignore[union-attr]
+            if type(u) is type(v) is np.ndarray and u.shape == v.shape == (
+                self.n_features,
+            ):
                 z = self.components.dot(np.subtract(u, v, dtype=np.float64))
-                value = float(z.dot(z))
+                value = z.dot(z)
                 if value < np.inf:
-                    return value if squared else sqrt(value)
-        except (AttributeError, TypeError, ValueError):
+                    return value if squared else np.float64(sqrt(value))
+        except (TypeError, ValueError):
             pass
         return super().__call__(u, v, squared)
 
@@ -184,6 +199,10 @@ class InnerProduct(Geometry):
     @property
     def linear_part(self) -> Matrix:
         return self.left
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.left is self.right
 
     def encode_queries(self, X: Matrix) -> Matrix:
         return X @ self.left

@@ -13,6 +13,8 @@ _CONSTANT_TOLERANCE = 1e-14
 _SHRINKAGE = 0.1
 #: From this width on, looking for a low rank first costs less than it can save.
 _WIDE = 200
+#: A variance this many times the median is taken to be in another unit.
+_WIDER = 10
 
 
 def fix_signs(vectors: Array) -> Array:
@@ -149,4 +151,25 @@ def log_det_gram(A: Array) -> tuple[float, Array]:
     if singular:
         return -np.inf, np.zeros_like(A)
     value = 2 * np.log(np.abs(factors.diagonal())).sum()
-    return value, 2 * lapack.dgetri(factors, pivots)[0].T
+    workspace = int(lapack.dgetri_lwork(len(A))[0])
+    return value, 2 * lapack.dgetri(factors, pivots, lwork=workspace)[0].T
+
+
+def shrunk(covariance: Array, shrinkage: float | str | None, n_samples: float) -> Array:
+    """Shrink by a share toward a multiple of the identity, as scikit-learn does.
+
+    With 'auto', that target counts for as many samples as there are features. So that
+    it does not swamp the others, a far wider column keeps its own variance in it.
+    """
+    variances = np.diag(covariance)
+    if not shrinkage or not variances.any():
+        return covariance
+    if not isinstance(shrinkage, str):
+        return (1 - shrinkage) * covariance + shrinkage * variances.mean() * np.eye(
+            len(variances)
+        )
+    varying = variances[variances > 0]
+    cap = _WIDER * np.median(varying)
+    target = np.minimum(varying, cap).mean() * np.maximum(variances / cap, 1)
+    share = len(varying) / (len(varying) + n_samples)
+    return (1 - share) * covariance + share * np.diag(target)

@@ -54,10 +54,15 @@ class GroupedMoments:
 
     within: Array
     overall: Moments
+    n_groups: int = 0
 
     def __add__(self, other: GroupedMoments) -> GroupedMoments:
         """Add points of other groups."""
-        return GroupedMoments(self.within + other.within, self.overall + other.overall)
+        return GroupedMoments(
+            self.within + other.within,
+            self.overall + other.overall,
+            self.n_groups + other.n_groups,
+        )
 
 
 def centre(X: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from .arrays import Array, Matrix, ranks_within, slices, tiles
 from .blocks import LocalBlocks
 from .geometry import Geometry
 from .rows import Rows
-from .threads import parallel_each
+from .threads import parallel_each, threaded
 
 _GALLERY_BLOCK = 4096
 #: Results that are held at once, for all the queries of a block.
@@ -30,6 +30,21 @@ def _positioned(blocks: LocalBlocks) -> Iterator[tuple[int, Matrix]]:
         start += length
 
 
+@threaded
+def pair_scores(geometry: Geometry, pairs: Rows) -> Array:
+    """Score each pair; lazily, for a Dask array."""
+    return pairs.map(geometry.pair_scores).stack()
+
+
+def _mirror(table: Array) -> None:
+    """Copy the upper triangle onto the lower, from which rounding parts it."""
+    for rows in slices(len(table), 128):
+        table[rows, : rows.start] = table[: rows.start, rows].T
+        corner = table[rows, rows]
+        corner[:] = np.where(np.tri(len(corner), dtype=bool), corner.T, corner)
+
+
+@threaded
 def all_scores(geometry: Geometry, queries: Rows, gallery: Rows) -> Array:
     """Score every query against every gallery point."""
     out = np.empty((len(queries), len(gallery)))
@@ -43,6 +58,8 @@ def all_scores(geometry: Geometry, queries: Rows, gallery: Rows) -> Array:
         for start, block in _positioned(blocks):
             target = out[part, start : start + block.shape[0]]
             parallel_each(partial(fill, target, encoded, block), tiles(*target.shape))
+    if queries is gallery and geometry.is_symmetric:
+        _mirror(out)
     return out
 
 
@@ -92,6 +109,7 @@ def iter_nearest(
         yield part, geometry.scores(best.costs), best.indices
 
 
+@threaded
 def nearest(
     geometry: Geometry, queries: Rows, gallery: Rows, k: int
 ) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from .arrays import Array, slices, squared_norms
+from .labelled import Labelled
 from .linalg import (
     eigh,
     fix_signs,
@@ -17,6 +18,8 @@ from .linalg import (
     within_whitening,
 )
 from .moments import centre, centre_groups
+from .rows import Rows
+from .units import invertible, point_units
 
 #: Points whose neighbourhoods judge a start, and the neighbours of each.
 _PROBES, _NEIGHBORS = 400, 10
@@ -170,7 +173,8 @@ def choose_start(
 ) -> Start:
     """Choose the start from points with a real target, or sorted by class number.
 
-    With `span`, wide data gets axes for its own span only.
+    A named start is understood in the units of the columns. With `span`, wide data
+    gets axes for its own span only.
     """
     mean, X = centre(X)
     ones = np.ones(X.shape[1])
@@ -180,10 +184,13 @@ def choose_start(
         scale = lengths if lengths.all() else ones
         variances, axes = _principal_axes(X * scale, span)
         return Start(mean, scale[:, None] * axes, variances, (init / scale) @ axes)
+    units = point_units(Labelled(Rows(X), target))
+    X *= units
     starts = [(init, _standard_scale(X) if init == "lda" else ones)]
     if init == "auto":
         starts = _auto_starts(X, target.dtype.kind != "f", n_components)
     args = target, n_components, span, rng
     candidates = (_named_start(name, X, scale, *args) for name, scale in starts)
     axes, variances, matrix, _ = min(candidates, key=lambda candidate: candidate[-1])
+    axes = invertible(units)[:, None] * axes
     return Start(mean, axes, variances, np.sqrt(_SHARPNESS) * matrix)

@@ -8,48 +8,46 @@ allowed, so a limit set by the user or by joblib is respected.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
+import numpy as np
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
+Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+#: The number of threads of each BLAS library.
+Limits: TypeAlias = dict[Any, int]
+
+#: NumPy's own defaults, which our code is written for and new threads begin with.
+_ERROR_MODE: Any = {"all": "warn", "under": "ignore"}
 
 
 @cache
-def _hardware() -> tuple[Any, int]:
+def _hardware() -> tuple[list[Any], list[Any], int]:
+    """Return the libraries with one limit a thread, the others, and the cores."""
     # Both look-ups take longer than a small fit.
-    return ThreadpoolController().select(user_api="blas"), cpu_count()
+    blas = ThreadpoolController().select(user_api="blas")
+    per_thread = [
+        library
+        for library, info in zip(blas.lib_controllers, blas.info(), strict=True)
+        if info["internal_api"] == "mkl" or info.get("threading_layer") == "openmp"
+    ]
+    shared = [library for library in blas.lib_controllers if library not in per_thread]
+    return per_thread, shared, cpu_count()
 
 
-class _BlasLimit:
-    """The process-wide BLAS limit: the first to enter sets it, the last restores it."""
+def _get_limits(libraries: list[Any]) -> Limits:
+    return {library: library.num_threads for library in libraries}
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._limiter: Any = None
-        self._allowed = 1
 
-    def __enter__(self) -> int:
-        """Return the caller's share of the threads."""
-        with self._lock:
-            if not self._holders:
-                blas, cores = _hardware()
-                limits = [library.num_threads for library in blas.lib_controllers]
-                self._allowed = min([cores, *limits])
-                self._limiter = blas.limit(limits=1)
-            self._holders += 1
-            return max(1, self._allowed // self._holders)
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limiter.restore_original_limits()
+def _set_limits(limits: Limits) -> None:
+    for library, limit in limits.items():
+        library.set_num_threads(limit)
+    # Else no other thread, of the user's or of another fit, could set a limit again.
+    OpenBLASController.clear_controlling_thread()
 
 
 class _Scope(threading.local):
@@ -59,25 +57,77 @@ class _Scope(threading.local):
     pool: ThreadPoolExecutor | None = None
 
 
-_blas_limit = _BlasLimit()
 _scope = _Scope()
 
 
-@contextmanager
-def threaded() -> Iterator[None]:
-    """Let `parallel_map` use threads within this context, which may be nested."""
-    if _scope.entered:
-        yield
-        return
-    with _blas_limit as n_threads:
-        pool = ThreadPoolExecutor(n_threads) if n_threads > 1 else None
-        _scope.entered, _scope.pool = True, pool
+def _start_worker() -> None:
+    _scope.entered = True
+    _set_limits(dict.fromkeys(_hardware()[0], 1))
+
+
+class _Lease:
+    """One call's hold on the settings. Releasing is safe at any point, and twice.
+
+    The first holder lowers the limits that the process shares, and the last one
+    restores them.
+    """
+
+    _lock = threading.RLock()
+    _holders: set["_Lease"] = set()
+    _shared_limits: Limits = {}
+
+    def __init__(self) -> None:
+        self._own_limits, self._error_mode = _get_limits(_hardware()[0]), np.geterr()
+
+    def acquire(self) -> None:
+        _, shared, cores = _hardware()
+        with self._lock:
+            self._holders.add(self)
+            if not self._shared_limits:
+                self._shared_limits.update(_get_limits(shared))
+            limits = self._shared_limits | self._own_limits
+            _set_limits(dict.fromkeys(limits, 1))
+            n_threads = min([cores, *limits.values()]) // len(self._holders)
+        np.seterr(**_ERROR_MODE)
+        _scope.entered = True
+        if n_threads > 1:
+            _scope.pool = ThreadPoolExecutor(n_threads, initializer=_start_worker)
+
+    def release(self) -> None:
+        if _scope.pool is not None:
+            _scope.pool.shutdown(cancel_futures=True)
+        _scope.entered, _scope.pool = False, None
+        np.seterr(**self._error_mode)
+        with self._lock:
+            self._holders.discard(self)
+            _set_limits(
+                self._own_limits | ({} if self._holders else self._shared_limits)
+            )
+            if not self._holders:
+                self._shared_limits.clear()
+
+
+def threaded(func: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
+    """Let `parallel_map` use threads within `func`, under NumPy's default error mode.
+
+    This is no context manager, as an interrupt can strike before one's exit begins.
+    """
+
+    @wraps(func)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Output:
+        if _scope.entered:
+            return func(*args, **kwargs)
+        lease = _Lease()
         try:
-            yield
-        finally:
-            _scope.entered, _scope.pool = False, None
-            if pool is not None:
-                pool.shutdown(cancel_futures=True)
+            lease.acquire()
+            output = func(*args, **kwargs)
+            lease.release()
+        except BaseException:  # also an interrupt of the release itself
+            lease.release()
+            raise
+        return output
+
+    return wrapper
 
 
 def parallel_map(

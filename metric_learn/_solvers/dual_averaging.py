@@ -70,7 +70,7 @@ def dual_averaging(
     report: Report = ignore,
 ) -> Result[Array]:
     """Take `max_iter` steps, and return the best of the iterates checked on the way."""
-    best, history = state.start, []
+    best, history = state.start.astype(float) / state.unit, []
     for done in range(0, max_iter, every):
         weights = state.advance(batches(min(every, max_iter - done)), cost)
         history.append(float(objective(weights)))

@@ -1,57 +1,82 @@
 """Record the number and names of the features, and hold later input to them.
 
 The wording is that of scikit-learn, whose own check cannot count the features of
-tuples, and in version 1.6 overlooks the columns of current polars frames.
+tuples, and overlooks names that are not strings.
 """
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from .._numerics.arrays import Array
 from .._numerics.rows import Rows
-from .messages import warn
-from .values import is_frame
+from .frames import Columns
+from .messages import brief, warn
 
 
-def _names(frame: Any) -> Array | None:
-    columns = [] if frame is None else list(frame.columns)
-    named = columns and all(isinstance(column, str) for column in columns)
-    return np.array(columns, object) if named else None
+def _are_names(columns: Columns) -> bool:
+    """Tell whether scikit-learn would take these for feature names."""
+    return columns is not None and all(isinstance(name, str) for name in columns)
 
 
-def _mismatch(fitted: Array, found: Array) -> ValueError:
+def _differ(first: Columns, second: Columns) -> bool:
+    if first is None or second is None or first == second:
+        return False
+    # Columns that are merely numbered have no names, unless to be out of order.
+    numbered = [c == list(range(len(c))) for c in (first, second)]
+    return not any(numbered) or set(first) == set(second)
+
+
+def _mismatch(fitted: list[Hashable], found: list[Hashable]) -> ValueError:
     lines = []
-    for title, names in [
-        ("unseen at fit time", sorted(set(found) - set(fitted))),
-        ("seen at fit time, yet now missing", sorted(set(fitted) - set(found))),
+    for title, odd in [
+        ("unseen at fit time", set(found) - set(fitted)),
+        ("seen at fit time, yet now missing", set(fitted) - set(found)),
     ]:
-        if names:
+        if names := sorted(map(str, odd)):
             shown = names[:5] + ["..."] * (len(names) > 5)
             lines += [f"Feature names {title}:", *(f"- {name}" for name in shown)]
     lines = lines or ["Feature names must be in the same order as they were in fit."]
-    first = "The feature names should match those that were passed during fit."
-    return ValueError("\n".join([first, *lines, ""]))
+    opening = "The feature names should match those that were passed during fit."
+    return ValueError("\n".join([opening, *lines, ""]))
 
 
-def refuse_other_names(estimator: Any, frame: Any) -> None:
-    """Raise an error if the frame's columns are not those of the fit."""
-    fitted, found = getattr(estimator, "feature_names_in_", None), _names(frame)
-    if fitted is not None and found is not None and not np.array_equal(fitted, found):
+def fitted_columns(estimator: Any) -> Columns:
+    """Return the columns of the frame that the estimator was fitted on, if any."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return estimator._columns_ if names is None else list(names)
+
+
+def refuse_other_columns(estimator: object, found: Columns) -> None:
+    """Raise an error if a frame's columns are not those of the fit.
+
+    Do so before it is read, as wrong columns explain the bad values that they hold.
+    """
+    fitted = fitted_columns(estimator)
+    if fitted is not None and found is not None and _differ(fitted, found):
         raise _mismatch(fitted, found)
 
 
-def refuse_other_columns(estimator: object, X: object) -> None:
-    """Do so before `X` is read: wrong columns explain the bad values that they hold."""
-    refuse_other_names(estimator, X if is_frame(X) else None)
+def require_same_columns(
+    first: Columns, second: Columns, names: tuple[str, str]
+) -> None:
+    """Raise an error if two frames that are compared have different columns."""
+    if _differ(first, second):
+        raise ValueError(
+            f"{names[0]} and {names[1]} must have the same feature names in the same "
+            f"order, but have {brief(first)} and {brief(second)}."
+        )
 
 
-def record_features(estimator: Any, rows: Rows, frame: Any) -> None:
-    """Record the features of `rows` and their `frame`, in place of earlier ones."""
-    estimator.n_features_in_ = rows.n_features
+def record_features(estimator: Any, rows: Rows, columns: Columns) -> None:
+    """Record the features of `rows` and their `columns`, in place of earlier ones."""
+    estimator.n_features_in_, estimator._columns_ = rows.n_features, columns
     vars(estimator).pop("feature_names_in_", None)
-    if (names := _names(frame)) is not None:
-        estimator.feature_names_in_ = names
+    if _are_names(columns):
+        estimator.feature_names_in_, estimator._columns_ = (
+            np.array(columns, object),
+            None,
+        )
 
 
 def copy_features(inner: object, wrapper: object) -> None:
@@ -62,20 +87,20 @@ def copy_features(inner: object, wrapper: object) -> None:
             setattr(wrapper, name, getattr(inner, name))
 
 
-def check_features(estimator: object, rows: Rows, frame: Any, expected: int) -> None:
-    """Hold the features of `rows` and their `frame` to those of the fit."""
-    found, owner = _names(frame), type(estimator).__name__
-    fitted = getattr(estimator, "feature_names_in_", None)
-    if found is None:
-        # Formed tuples had no way to carry names.
-        if fitted is not None and len(rows.shape) == 2:
-            warn(
-                f"X does not have valid feature names, but {owner} was fitted with "
-                "feature names"
-            )
-    elif fitted is None:
+def check_features(
+    estimator: object, rows: Rows, columns: Columns, expected: int
+) -> None:
+    """Hold the features of `rows` and their `columns` to those of the fit."""
+    refuse_other_columns(estimator, columns)
+    owner, named = type(estimator).__name__, _are_names(fitted_columns(estimator))
+    if _are_names(columns) and not named:
         warn(f"X has feature names, but {owner} was fitted without feature names")
-    refuse_other_names(estimator, frame)
+    # Formed tuples had no way to carry names.
+    elif named and not _are_names(columns) and len(rows.shape) == 2:
+        warn(
+            f"X does not have valid feature names, but {owner} was fitted with feature "
+            "names"
+        )
     if expected != rows.n_features:
         raise ValueError(
             f"X has {rows.n_features} features, but {owner} is expecting {expected} "

@@ -14,16 +14,17 @@ def all_or_nothing(method: Method) -> Method:
     """Check the parameters, fit a shallow copy, and adopt its attributes at once.
 
     A fit that fails or is interrupted thus leaves the estimator as it was. The method
-    may rebind attributes, but must not mutate their values.
+    may rebind attributes, but must not mutate their values. It sees each parameter as
+    its rule converts it, and the estimator keeps the value that was given.
     """
 
     @wraps(method)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        check_params(self)
+        given, converted = vars(self), check_params(self)
         draft = object.__new__(type(self))
-        vars(draft).update(vars(self))
+        vars(draft).update(given | converted)
         method(draft, *args, **kwargs)
-        self.__dict__ = vars(draft)
+        self.__dict__ = vars(draft) | {name: given[name] for name in converted}
         return self
 
     return cast(Method, wrapper)
@@ -36,10 +37,10 @@ def atomic(method: Method) -> Method:
     the threads as the user set them.
     """
 
+    @threaded
     @wraps(method)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
-        with threaded():
-            method(self, *args, **kwargs)
+        method(self, *args, **kwargs)
         self._check_model()
 
     return all_or_nothing(cast(Method, wrapper))

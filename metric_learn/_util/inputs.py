@@ -7,9 +7,10 @@ from scipy import sparse
 
 from .._numerics.arrays import Array, is_dask
 from .._numerics.rows import Rows
+from .frames import Columns, column_names
 from .labels import factorize
 from .preprocessor import REQUEST_SIZE, resolve
-from .values import as_array, as_real, check_finite, is_frame
+from .values import as_array, as_keys, as_real, check_finite
 
 TUPLE_NAMES = {None: "X", 2: "pairs", 3: "triplets", 4: "quadruplets"}
 
@@ -33,8 +34,8 @@ def check_rows(
     preprocessor: Any = None,
     size: int | None = None,
     request_size: int = REQUEST_SIZE,
-) -> tuple[Rows, Any]:
-    """Validate points, or tuples of `size`. Also return their DataFrame, if any.
+) -> tuple[Rows, Columns]:
+    """Validate points, or tuples of `size`. Also return their frame's columns.
 
     A callable preprocessor is not yet asked for all its points: see `load`.
     """
@@ -54,17 +55,16 @@ def check_rows(
             as_real(array[:1], name)  # ragged input has a more telling error
         raise _shape_error(name, array.shape, size)
     if indirect:
-        rows, frame = resolve(np.asarray(array), preprocessor, name, request_size)
+        rows, columns = resolve(as_keys(X, name), preprocessor, name, request_size)
     else:
-        frame = X if is_frame(X) else None
-        columns = None if frame is None else frame.columns
+        columns = column_names(X)
         rows = check_finite(Rows(as_real(array, name, columns)), name, columns)
     if not rows.n_features:
         raise ValueError(
             f"{name} has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is "
             "required."
         )
-    return rows, frame
+    return rows, columns
 
 
 def is_sparse(rows: Rows) -> bool:

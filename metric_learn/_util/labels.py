@@ -1,15 +1,17 @@
 """Validate class labels, pair labels, chunks and regression targets."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from .._numerics.arrays import Array, narrow
 from .messages import brief, warn
-from .values import as_array, check_array, is_missing
+from .params import AUTO
+from .values import as_array, as_keys, check_array, is_missing, simplest
 
+#: The most labels that a single column of classes is turned into.
 _MAX_LABELS = 100
 
 
@@ -33,7 +35,7 @@ def check_vector(y: Any, n: int | None, name: str = "y") -> Array:
         raise ValueError(
             f"Fitting requires {name} to be passed, but the target {name} is None."
         )
-    y = np.asarray(y.toarray() if sparse.issparse(y) else y)
+    y = as_keys(y, name)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if y.ndim != 1:
@@ -51,6 +53,12 @@ def check_vector(y: Any, n: int | None, name: str = "y") -> Array:
     return y
 
 
+def _are_integers(classes: Array) -> bool:
+    if classes.dtype == object:  # those that no one type can hold
+        return all(isinstance(value, int) for value in classes)
+    return classes.dtype.kind in "if" and np.array_equal(classes, np.floor(classes))
+
+
 def _unlabelled(classes: Array, counts: Array, marker: Any, name: str) -> Array:
     """Tell which of the distinct values mean that a row has no label."""
     none = np.zeros(len(classes), bool)
@@ -59,10 +67,9 @@ def _unlabelled(classes: Array, counts: Array, marker: Any, name: str) -> Array:
     if is_missing(marker):
         return np.array([is_missing(value) for value in classes], bool)
     if marker != "auto":
-        return np.array([not is_missing(v) and v == marker for v in classes], bool)
-    if classes.dtype.kind not in "if" or set(classes) == {-1, 1}:
-        return none
-    if not np.array_equal(classes, np.floor(classes)):
+        values = classes.tolist() if classes.dtype.kind in "iuf" else classes
+        return np.array([not is_missing(v) and v == marker for v in values], bool)
+    if not _are_integers(classes) or set(classes) == {-1, 1}:
         return none
     negative = classes < 0
     if negative.any():
@@ -79,20 +86,21 @@ def encode_labels(
 ) -> tuple[Array, Array]:
     """Return the classes, and each row's class number or -1 if it is unlabelled."""
     classes, codes = factorize(check_vector(y, n, name))
-    if classes.dtype == object and all(isinstance(v, (int, float)) for v in classes):
-        classes = np.array(classes.tolist())
     counts = np.bincount(codes, minlength=len(classes))
     labelled = ~_unlabelled(classes, counts, unlabeled, name)
     if not labelled.all():
         codes = np.where(labelled, np.cumsum(labelled) - 1, -1)[codes]
         classes, counts = classes[labelled], counts[labelled]
-    if classes.dtype.kind == "f":
+    if classes.dtype == object:
+        classes = simplest(classes)
+    if classes.dtype.kind in "fmM":
         missing = not np.isfinite(classes).all()
     else:
         missing = classes.dtype == object and any(map(is_missing, classes))
     if missing:
         raise ValueError(
-            f"Input {name} contains NaN, None or infinity. Drop the unlabelled rows."
+            f"Input {name} contains NaN, None or infinity. Drop the unlabelled rows, "
+            "or name their marker as `unlabeled` where that is an argument."
         )
     if classes.dtype.kind == "f" and (classes != np.floor(classes)).any():
         # Fractions may name classes, but then nearly all of them recur.
@@ -105,20 +113,27 @@ def encode_labels(
     return classes, codes
 
 
-def check_class_codes(codes: Array) -> Array:
-    """Require what a metric is learned from: two classes, and a pair within one."""
+def class_fault(codes: Array) -> str | None:
+    """Tell what the classes lack, if not two of them and a pair within one."""
     counts = np.bincount(codes[codes >= 0])
     counts = counts[counts > 0]
     if len(counts) < 2:
-        raise ValueError(
+        return (
             f"y has {len(counts)} class(es) among {counts.sum()} labelled sample(s), "
             "and one class is not enough: at least 2 are needed."
         )
     if counts.max() < 2:
-        raise ValueError(
+        return (
             "Every class in y has a single point, so no two points are similar. If y "
             "is a continuous target, use MLKR."
         )
+    return None
+
+
+def check_class_codes(codes: Array) -> Array:
+    """Require classes that a metric can be learned from."""
+    if fault := class_fault(codes):
+        raise ValueError(fault)
     return codes
 
 
@@ -127,21 +142,29 @@ def check_classes(y: Any, n: int, *, unlabeled: Any = None) -> Array:
     return check_class_codes(encode_labels(y, n, unlabeled=unlabeled)[1])
 
 
-def sorted_classes(y: Any, n: int) -> tuple[Array, Array]:
-    """Return the classes in scikit-learn's order, and each row's class number."""
-    classes, codes = encode_labels(y, n)
+def own_classes(y: Any, n: int, unlabeled: Hashable) -> tuple[Array, Array]:
+    """Do as `encode_labels`, but with 'auto' take -1 for a class, with a warning."""
+    auto = AUTO.accepts(unlabeled)
+    classes, codes = encode_labels(y, n, unlabeled=None if auto else unlabeled)
+    if auto and _are_integers(classes) and -1 in classes and np.sum(classes >= 0) > 1:
+        warn(
+            f"{np.sum(classes[codes] == -1)} row(s) of y are -1, which is taken for a "
+            "class. If it marks them as unlabelled, pass unlabeled=-1 to leave them "
+            "out; if not, pass unlabeled=None to silence this."
+        )
+    return classes, codes
+
+
+def classifier_target(y: Any, n: int, unlabeled: Hashable) -> tuple[Array, Array]:
+    """Do as `own_classes`, with the order and warning of scikit-learn's classifiers."""
+    if y is not None and as_array(y, "y").shape[1:] == (1,):
+        column_or_1d(np.zeros((1, 1)), warn=True)
+    classes, codes = own_classes(y, n, unlabeled)
     try:
         order = np.argsort(classes)
     except TypeError:  # labels of mixed types have no order
         order = np.arange(len(classes))
-    return classes[order], np.argsort(order)[codes]
-
-
-def classifier_target(y: Any, n: int) -> tuple[Array, Array]:
-    """Return `sorted_classes`, with scikit-learn's warning about a column vector."""
-    if y is not None and as_array(y, "y").shape[1:] == (1,):
-        column_or_1d(y, warn=True)
-    return sorted_classes(y, n)
+    return classes[order], np.append(np.argsort(order), -1)[codes]
 
 
 def check_regression_target(y: Any, n: int) -> Array:
@@ -155,15 +178,13 @@ def check_regression_target(y: Any, n: int) -> Array:
 
 
 def check_pair_labels(
-    y: Any, n: int, known: Array | None = None
+    y: Any, n: int | None, known: Array | None = None, name: str = "y"
 ) -> tuple[Array, Array]:
     """Return whether each pair is similar, and the user's two values for that.
 
     `known` holds the values seen before, which labels that are all 1 do not reveal.
     """
-    y = check_vector(y, n)
-    if y.dtype == object:
-        y = np.array(y.tolist())
+    y = check_vector(y, n, name)
     if y.dtype.kind in "biuf":
         similar = y == 1
         others = y[~similar]
@@ -174,8 +195,8 @@ def check_pair_labels(
             return similar, np.array([others[0], 1], y.dtype)
     found = brief(factorize(y.astype(object))[0].tolist())
     raise ValueError(
-        "y must label each pair as similar (+1 or True) or dissimilar (all -1, or all "
-        f"0 or False), but holds {found}."
+        f"{name} must label each pair as similar (+1 or True) or dissimilar (all -1, "
+        f"or all 0 or False), but holds {found}."
     )
 
 
@@ -209,16 +230,17 @@ def check_chunks(chunks: Any, n: int) -> Array:
     return np.where(names < 0, -1, np.arange(len(names)))[codes]
 
 
+def one_hot(codes: Array) -> Array:
+    """Return whether each row has each label, where a class is a label."""
+    if codes.max() >= _MAX_LABELS:
+        # The work grows with the labels' square, so the rarest classes share one.
+        rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+        codes = np.minimum(rank[codes], _MAX_LABELS - 1)
+    return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
+
+
 def check_label_matrix(y: Any, n: int) -> Array:
-    """Return whether each row has each label; a single class is a single label."""
-    y = y if y is None else as_array(y, "y")
-    if y is None or y.ndim < 2 or y.shape[1] == 1:
-        codes = check_classes(y, n)
-        if codes.max() >= _MAX_LABELS:
-            # The work grows with the labels' square, so the rarest classes share one.
-            rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-            codes = np.minimum(rank[codes], _MAX_LABELS - 1)
-        return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
+    """Return whether each row has each label."""
     Y = check_array(y, "y", (n, None))
     if not np.isin(Y, (0, 1)).all():
         raise ValueError(

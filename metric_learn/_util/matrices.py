@@ -1,5 +1,7 @@
 """Validate the matrices that users give as a metric or as a prior."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -7,8 +9,9 @@ from numpy.typing import ArrayLike
 from .._numerics.arrays import Array
 from .._numerics.linalg import definite_inverse_root, psd_root, triangular
 from .._numerics.moments import Moments
-from .._numerics.rows import Rows
 from .._numerics.sampling import sample_distinct_points
+from .._numerics.tuples import Tuples
+from .._numerics.units import in_units, invertible, tuple_units
 from .._typing import Init, Prior
 from ..exceptions import NonPSDError
 from .params import NON_NEGATIVE, NONE, check_n_components
@@ -16,6 +19,14 @@ from .values import check_array
 
 #: Distinct points whose covariance makes a prior, unless the features need more.
 _COVARIANCE_SAMPLE = 20_000
+#: The error of an eigenvalue, for each feature, as a share of the largest.
+_ROUNDING = 10 * np.finfo(float).eps
+
+
+def _is_singular(metric: Array, spread: Array) -> bool:
+    """Judge on a unit diagonal, so that the units of the columns do not matter."""
+    values = np.linalg.eigvalsh(metric / np.outer(spread, spread))
+    return values[0] <= _ROUNDING * len(metric) * values[-1]
 
 
 def _metric_root(metric: Array, name: str, tol: float | None, definite: bool) -> Array:
@@ -23,16 +34,19 @@ def _metric_root(metric: Array, name: str, tol: float | None, definite: bool) ->
     slack = 1e-6 * np.outer(spread, spread) + 1e-14 * np.abs(metric).max()
     if (np.abs(metric - metric.T) > slack).any():
         raise ValueError(f"{name} must be symmetric; use (M + M.T) / 2.")
-    try:
-        return np.linalg.cholesky(metric).T
-    except np.linalg.LinAlgError:
-        values = np.linalg.eigvalsh(metric)
+    # Cholesky passes a singular matrix about half the time, thanks to rounding.
+    if np.diag(metric).min() > 0 and not (definite and _is_singular(metric, spread)):
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(metric).T
+    values = np.linalg.eigvalsh(metric)
     if tol is None:
-        tol = 10 * len(metric) * np.finfo(float).eps * np.abs(values).max()
+        tol = _ROUNDING * len(metric) * np.abs(values).max()
     if definite or values[0] < -tol:
+        found = "singular" if values[0] >= -tol else "not"
         raise NonPSDError(
-            f"{name} must be positive {'' if definite else 'semi-'}definite, but its "
-            f"smallest eigenvalue is {values[0]:.3g}. Add a multiple of the identity."
+            f"{name} must be positive {'' if definite else 'semi-'}definite, but is "
+            f"{found}: its smallest eigenvalue is {values[0]:.3g}. Add a multiple of "
+            "the identity."
         )
     if np.count_nonzero(metric) == np.count_nonzero(np.diag(metric)):
         return np.sqrt(np.maximum(metric, 0))
@@ -68,23 +82,29 @@ def components_from_metric(metric: ArrayLike, tol: float | None = None) -> Array
 
 def prior_root(
     prior: Prior,
-    tuples: Rows,
+    tuples: Tuples,
     rng: Generator,
     name: str = "prior",
     definite: bool = True,
 ) -> Array:
-    """Return a square L with ``L.T @ L`` the metric that `prior` stands for."""
+    """Return a square L with ``L.T @ L`` the metric that `prior` stands for.
+
+    A matrix is taken as it is; a name is understood in the units of the columns.
+    """
     d = tuples.n_features
     if prior is not None and not isinstance(prior, str):
         return _metric_root(check_array(prior, name, (d, d)), name, None, definite)
+    units = tuple_units(tuples)
     if prior == "covariance":
-        points = sample_distinct_points(tuples, max(_COVARIANCE_SAMPLE, 2 * d))
-        scatter = Moments.of(points).scatter
-        return definite_inverse_root(scatter / max(len(points) - 1, 1))
-    if prior == "random":
+        points = sample_distinct_points(tuples.rows, max(_COVARIANCE_SAMPLE, 2 * d))
+        scatter = in_units(Moments.of(points).scatter, units)
+        root = definite_inverse_root(scatter / max(len(points) - 1, 1))
+    elif prior == "random":
         # Twice as many rows as columns keep the matrix well conditioned.
-        return triangular(rng.standard_normal((2 * d, d))) / np.sqrt(2 * d)
-    return np.eye(d)
+        root = triangular(rng.standard_normal((2 * d, d))) / np.sqrt(2 * d)
+    else:
+        root = np.eye(d)
+    return root * invertible(units)
 
 
 def check_init(

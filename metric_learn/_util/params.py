@@ -7,8 +7,8 @@ An argument that several estimators share has its rule here. An estimator lists 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral, Real
 from typing import Any, TypeVar, cast
@@ -31,21 +31,24 @@ _OLD_SPELLINGS = {
 
 @dataclass(frozen=True)
 class Rule:
-    """A test of a value, and the words that complete "must be ..."."""
+    """A test of a value, the words that complete "must be ...", and its usable form."""
 
     description: str
     accepts: Callable[[Any], bool]
+    convert: Callable[[Any], Any] = lambda value: value
 
     def __or__(self, other: Rule) -> Rule:
         return Rule(
             f"{self.description} or {other.description}",
             lambda value: self.accepts(value) or other.accepts(value),
+            lambda value: (self if self.accepts(value) else other).convert(value),
         )
 
-    def check(self, name: str, value: Any) -> None:
-        """Raise an error that names the argument unless `value` is accepted."""
+    def check(self, name: str, value: Any) -> Any:
+        """Return the usable form of `value`, or raise an error that names it."""
         if not self.accepts(value):
             raise ValueError(f"{name} must be {self.description}, got {brief(value)}.")
+        return self.convert(value)
 
 
 def _number(kind: type, description: str, test: Callable[[Any], bool]) -> Rule:
@@ -56,8 +59,10 @@ def _number(kind: type, description: str, test: Callable[[Any], bool]) -> Rule:
 
 
 def integer(minimum: int) -> Rule:
-    """Accept the integers from `minimum` up."""
-    return _number(Integral, f"an integer >= {minimum}", lambda v: v >= minimum)
+    """Accept the whole numbers from `minimum` up, such as 100 or 1e2."""
+    description = f"an integer >= {minimum}"
+    whole = _number(Real, description, lambda v: minimum <= v < np.inf and v == int(v))
+    return replace(whole, convert=int)
 
 
 def one_of(*options: str) -> Rule:
@@ -89,13 +94,16 @@ ARRAY = Rule(
     lambda v: isinstance(v, (list, tuple)) or len(getattr(v, "shape", ())) > 0,
 )
 CALLABLE = Rule("a callable", callable)
-LABEL = NONE | Rule("a single label", np.isscalar)
+LABEL = NONE | Rule("a single label", lambda v: isinstance(v, Hashable))
 SEED = (
     NONE
     | _number(Integral, "an integer in [0, 2**32)", lambda v: 0 <= v < 2**32)
     | Rule(
         "a RandomState or Generator",
-        lambda v: isinstance(v, (np.random.RandomState, np.random.Generator)),
+        lambda v: (
+            v is np.random
+            or isinstance(v, (np.random.RandomState, np.random.Generator))
+        ),
     )
 )
 PREPROCESSOR = NONE | ARRAY | CALLABLE
@@ -107,7 +115,7 @@ _SHARED_RULES = {
     "batch_size": integer(8),
     "convergence_threshold": NON_NEGATIVE | DEPRECATED,
     "init": one_of("auto", "pca", "lda", "identity", "random") | ARRAY,
-    "max_iter": COUNT,
+    "max_iter": integer(0),
     "n_components": COUNT | NONE,
     "n_constraints": COUNT | NONE,
     "n_neighbors": COUNT,
@@ -117,11 +125,12 @@ _SHARED_RULES = {
     "prior": PRIOR,
     "random_state": SEED,
     "regularization": FRACTION,
+    "shrinkage": FRACTION | AUTO | NONE,
     "solver": one_of("auto", "lbfgs", "sgd"),
     "tol": NON_NEGATIVE,
     "unlabeled": LABEL,
     "validation_fraction": OPEN_FRACTION | NONE,
-    "verbose": FLAG | integer(0),
+    "verbose": FLAG | integer(0) | NONE,
     "warm_start": FLAG,
 }
 
@@ -149,15 +158,21 @@ def warn_of_old_spelling(name: str, value: object) -> None:
         warn(f"{name!r} has been renamed to {_OLD_SPELLINGS[name]!r}.", FutureWarning)
 
 
-def check_params(estimator: object) -> None:
-    """Check each of our arguments against its rule; a subclass's are its own affair."""
-    cls = library_class(type(estimator))
+def check_params(estimator: object) -> dict[str, Any]:
+    """Check our arguments, and return those that their rules convert.
+
+    The arguments that a subclass adds are its own affair.
+    """
+    cls, converted = library_class(type(estimator)), {}
     rules, owner = _SHARED_RULES | cls._rules, type(estimator).__name__
     for name, default in constructor_defaults(cls).items():
         value = getattr(estimator, name)
         if DEPRECATED.accepts(default):
             warn_of_old_spelling(name, value)
-        rules[name].check(f"The {name!r} parameter of {owner}", value)
+        usable = rules[name].check(f"The {name!r} parameter of {owner}", value)
+        if usable is not value:
+            converted[name] = usable
+    return converted
 
 
 def check_n_components(n_components: int | None, n_features: int) -> int:
@@ -169,13 +184,14 @@ def check_n_components(n_components: int | None, n_features: int) -> int:
     return n_components or n_features
 
 
-def check_n_neighbors(n_neighbors: Any, available: int) -> None:
-    """Require a number of neighbours that exist."""
-    COUNT.check("n_neighbors", n_neighbors)
+def check_n_neighbors(n_neighbors: int, available: int) -> int:
+    """Return a number of neighbours that exist."""
+    n_neighbors = COUNT.check("n_neighbors", n_neighbors)
     if n_neighbors > available:
         raise ValueError(
             f"n_neighbors={n_neighbors} exceeds the {available} sample(s) to search."
         )
+    return n_neighbors
 
 
 def check_rng(random_state: Seed) -> np.random.Generator:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
 
@@ -12,9 +13,11 @@ from .._numerics.arrays import Array, as_dense, is_dask, slices
 from .._numerics.rows import Rows
 from .._typing import Preprocessor
 from ..exceptions import PreprocessorError
+from .features import require_same_columns
+from .frames import Columns, column_names, is_frame, take_rows
 from .labels import factorize
 from .messages import brief
-from .values import as_array, as_real, check_block, check_finite, is_frame
+from .values import as_array, as_keys, as_real, check_block, check_finite, is_missing
 
 #: The indicators that a callable is asked for at once, and in its very first call.
 REQUEST_SIZE, _HEAD_SIZE = 4096, 16
@@ -59,8 +62,8 @@ class LazyPoints:
         self._func, self._indicators = func, indicators
         self._request_size = request_size
         self._head: Any = None
-        #: The first answer, if it was a DataFrame.
-        self.frame: Any = None
+        #: Those of the first answer, if it was a DataFrame.
+        self.columns: Columns = None
         # The first few points tell the width, and are kept so as not to ask twice.
         self._head = self._request(indicators[: min(_HEAD_SIZE, request_size)])
         self.shape = (len(indicators), self._head.shape[1])
@@ -70,9 +73,12 @@ class LazyPoints:
     def _request(self, indicators: Array) -> Any:
         answer = _call(self._func, indicators)
         name = "the preprocessor's output"
-        columns = answer.columns if is_frame(answer) else None
-        if self._head is None and columns is not None:
-            self.frame = answer
+        columns = column_names(answer)
+        if self._head is None:
+            self.columns = columns
+        require_same_columns(
+            self.columns, columns, ("The preprocessor's first answer", "a later one")
+        )
         points = as_array(answer, name)
         first = points if self._head is None else self._head
         if points.ndim != 2 or points.shape != (len(indicators), first.shape[1]):
@@ -108,7 +114,8 @@ def load(rows: Rows) -> Rows:
 def check_positions(indicators: Array, n_points: int, name: str) -> Array:
     """Return valid row numbers, or name the first indicator that is none."""
     if indicators.dtype == object:
-        indicators = np.array(indicators.tolist())
+        missing = np.vectorize(is_missing, [bool])(indicators)
+        indicators = np.array(np.where(missing, np.nan, indicators).tolist())
     if indicators.dtype.kind not in "iuf":
         raise IndicatorError(
             f"With an array as preprocessor, {name} must hold integer positions, got "
@@ -128,14 +135,13 @@ def check_positions(indicators: Array, n_points: int, name: str) -> Array:
 
 def resolve(
     indicators: Array, preprocessor: Any, name: str, request_size: int = REQUEST_SIZE
-) -> tuple[Rows, Any]:
-    """Return the rows that the indicators stand for, and their DataFrame if any."""
+) -> tuple[Rows, Columns]:
+    """Return the rows that the indicators stand for, and their frame's columns."""
     if callable(preprocessor):
         distinct, codes = factorize(indicators.ravel())
         lazy = LazyPoints(preprocessor, distinct, request_size)
-        return Rows(lazy, codes.reshape(indicators.shape)), lazy.frame
-    frame = preprocessor if is_frame(preprocessor) else None
-    columns = None if frame is None else frame.columns
+        return Rows(lazy, codes.reshape(indicators.shape)), lazy.columns
+    columns = column_names(preprocessor)
     data = as_array(preprocessor, "preprocessor")
     if data.ndim != 2:
         raise ValueError(
@@ -144,20 +150,46 @@ def resolve(
         )
     index = check_positions(indicators, data.shape[0], name)
     rows = Rows(as_real(data, "preprocessor", columns), index)
-    return check_finite(rows, "preprocessor", columns), frame
+    return check_finite(rows, "preprocessor", columns), columns
 
 
 def look_up(preprocessor: Any, indicators: Any) -> Array:
     """Return the points that a 1D array of indicators stands for."""
-    rows, _ = resolve(np.asarray(indicators), preprocessor, "indicators")
+    rows, _ = resolve(as_keys(indicators, "indicators"), preprocessor, "indicators")
     return as_dense(rows.read())
+
+
+class ArrayIndexer:
+    """An array as a callable preprocessor. Pickles of metric-learn 0.7.0 name this."""
+
+    def __init__(self, X: ArrayLike) -> None:
+        self.X = X
+
+    def __call__(self, indices: ArrayLike) -> Array:
+        """Return the rows at these positions."""
+        return look_up(self.X, indices)
 
 
 def fetch(preprocessor: Any, indicators: Array) -> Any:
     """Return the same unchecked and as stored, for a transformer to make numbers of."""
     if callable(preprocessor):
-        return _call(preprocessor, indicators)
-    if not is_frame(preprocessor):
-        preprocessor = as_array(preprocessor, "preprocessor")
-    positions = check_positions(indicators, preprocessor.shape[0], "indicators")
-    return getattr(preprocessor, "iloc", preprocessor)[positions]
+        return check_count(
+            _call(preprocessor, indicators), len(indicators), "preprocessor"
+        )
+    if is_frame(preprocessor):
+        return take_rows(
+            preprocessor, check_positions(indicators, len(preprocessor), "indicators")
+        )
+    data = as_array(preprocessor, "preprocessor")
+    return data[check_positions(indicators, data.shape[0], "indicators")]
+
+
+def check_count(answer: Any, n: int, owner: str) -> Any:
+    """Return an answer that has a row for each of the `n` that it was asked for."""
+    found = answer.shape[0] if hasattr(answer, "shape") else len(answer)
+    if found != n:
+        raise ValueError(
+            f"The {owner} must return one row for each that it is given, but for {n} "
+            f"it returned {found}."
+        )
+    return answer

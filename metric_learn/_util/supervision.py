@@ -10,15 +10,57 @@ from .._numerics.arrays import Array, squared_norms
 from .._numerics.labelled import Labelled
 from .._numerics.rows import Rows
 from .._numerics.tuples import Tuples
-from .inputs import TUPLE_NAMES
-from .labels import check_classes, check_no_labels, check_pair_labels
-from .messages import warn
-from .values import check_weights
+from .._numerics.units import tuple_units
+from .inputs import TUPLE_NAMES, is_sparse
+from .labels import (
+    check_classes,
+    check_label_matrix,
+    check_no_labels,
+    check_pair_labels,
+    class_fault,
+    one_hot,
+    own_classes,
+)
+from .messages import brief, warn
+from .values import as_array, check_weights
 
 
-def labelled(points: Rows, y: ArrayLike, *, unlabeled: Hashable = None) -> Labelled:
-    """Return points with classes that a metric can be learned from."""
+def labelled(points: Rows, y: ArrayLike, *, unlabeled: Hashable) -> Labelled:
+    """Return points with the classes that a twin draws from; -1 marks those without."""
     return Labelled(points, check_classes(y, len(points), unlabeled=unlabeled))
+
+
+def labelled_rows(points: Rows, codes: Array) -> Labelled:
+    """Leave out the points whose class number is -1."""
+    kept = np.flatnonzero(codes >= 0)
+    if len(kept) == len(codes):
+        return Labelled(points, codes)
+    return Labelled(points.select(kept), codes[kept])
+
+
+def classified(
+    points: Rows, y: ArrayLike, unlabeled: Hashable, *, lenient: bool = False
+) -> Labelled:
+    """Return the points that have a class, for a learner that is no twin.
+
+    If it is `lenient`, classes that teach nothing only get a warning.
+    """
+    data = labelled_rows(points, own_classes(y, len(points), unlabeled)[1])
+    if fault := class_fault(data.target):
+        if not lenient or len(data) < 2:
+            raise ValueError(fault)
+        warn(f"{fault} The metric owes nothing to the labels.")
+    return data
+
+
+def multi_labelled(
+    points: Rows, y: ArrayLike, unlabeled: Hashable
+) -> tuple[Rows, Array]:
+    """Return points, and whether each has each label; a class is a single label."""
+    if y is not None and (shape := as_array(y, "y").shape[1:]) and shape != (1,):
+        return points, check_label_matrix(y, len(points))
+    data = classified(points, y, unlabeled)
+    return data.points, one_hot(data.target)
 
 
 def labelled_pairs(
@@ -30,12 +72,12 @@ def labelled_pairs(
     return drop_unusable(Tuples(rows, weights, similar)), classes
 
 
-def comparisons(
-    rows: Rows, y: ArrayLike | None, weights: ArrayLike | None, weights_name: str
-) -> Tuples:
+def comparisons(rows: Rows, y: ArrayLike | None, weights: ArrayLike | None) -> Tuples:
     """Return the usable triplets or quadruplets."""
     check_no_labels(y, len(rows), TUPLE_NAMES[rows.shape[1]])
-    return drop_unusable(Tuples(rows, check_weights(weights, len(rows), weights_name)))
+    return drop_unusable(
+        Tuples(rows, check_weights(weights, len(rows), "sample_weight"))
+    )
 
 
 def _inseparable(pairs: tuple, positions: Array) -> list[int]:
@@ -60,3 +102,15 @@ def drop_unusable(tuples: Tuples, *, quietly: bool = False) -> Tuples:
                 "out, since no metric can separate them."
             )
     return tuples if keep.all() else tuples.select(np.flatnonzero(keep))
+
+
+def warn_of_wide_columns(triplets: Tuples, owner: str) -> None:
+    """Name the columns that drown the others, for a learner that cannot rescale any."""
+    if is_sparse(triplets.rows):
+        return
+    units = tuple_units(triplets)
+    if wide := np.flatnonzero((units > 0) & (units < 1)).tolist():
+        warn(
+            f"Column(s) {brief(wide)} are so much wider than the others that {owner} "
+            "will hardly see those. Scale the columns, e.g. with MaxAbsScaler."
+        )

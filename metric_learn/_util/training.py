@@ -9,9 +9,10 @@ from .._numerics.moments import Moments, column_spread
 from .._numerics.rows import Rows
 from .._typing import SolverName
 from .features import check_features, record_features, refuse_other_columns
+from .frames import column_names
 from .inputs import TUPLE_NAMES, check_rows, is_sparse, refuse_dask
+from .limits import check_width
 from .preprocessor import REQUEST_SIZE, load
-from .values import check_width
 
 #: Above these sizes, a pass over all the data costs more than a stochastic fit.
 _SGD_POINTS, _SGD_TUPLES = 30_000, 500_000
@@ -70,8 +71,8 @@ def read_training(
     name = TUPLE_NAMES[size]
     expected = getattr(learner, "n_features_in_", None) if resume else None
     if expected is not None and size is None:
-        refuse_other_columns(learner, X)
-    rows, frame = check_rows(X, name, learner.preprocessor, size, batching.size)
+        refuse_other_columns(learner, column_names(X))
+    rows, columns = check_rows(X, name, learner.preprocessor, size, batching.size)
     if is_sparse(rows) and not accepts.sparse:
         raise TypeError(
             f"{owner} needs dense data, but {name} is sparse. Reduce it with "
@@ -83,9 +84,9 @@ def read_training(
     if not accepts.wide:
         check_width(rows.n_features, owner)
     if expected is None:
-        record_features(learner, rows, frame)
+        record_features(learner, rows, columns)
     else:
-        check_features(learner, rows, frame, expected)
+        check_features(learner, rows, columns, expected)
     return rows if batching.applies_to(rows) else load(rows)
 
 

@@ -1,25 +1,37 @@
 """Turn array-likes into real, finite arrays, without copying those that are."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._numerics.arrays import Array, is_dask
+from .._numerics.arrays import Array, as_dense, is_dask
 from .._numerics.rows import Rows
+from .frames import Columns, frame_values, is_frame, python_values, refuse_lazy_frame
 from .messages import brief
 
-#: The most features for which a dense square matrix is built (800 MB).
-MAX_DENSE_FEATURES = 10_000
 # Squares of squares must stay within float64.
 _MAX_MAGNITUDE = 1e70
 
 _ENCODE = "Drop or encode what is not a number, e.g. with a ColumnTransformer."
 
 
-def is_frame(X: object) -> bool:
-    """Tell whether `X` is a DataFrame, of any library."""
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+def _refuse_masked(X: Any, name: str) -> None:
+    # NumPy would drop the masks of the rows of a list, too.
+    parts = X if isinstance(X, (list, tuple)) else [X]
+    if any(
+        isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part)
+        for part in _leaves(parts)
+    ):
+        raise ValueError(f"{name} has masked values. Impute or drop them.")
+
+
+def _leaves(items: Sequence) -> Iterator[Any]:
+    """Yield what nested lists hold, passing over those of plain numbers at C speed."""
+    if not set(map(type, items)) <= {int, float, str}:
+        for item in items:
+            yield from _leaves(item) if isinstance(item, (list, tuple)) else [item]
 
 
 def as_array(X: Any, name: str) -> Any:
@@ -29,13 +41,16 @@ def as_array(X: Any, name: str) -> Any:
     if is_dask(X):
         if np.isnan(X.shape).any():
             X = X.copy().compute_chunk_sizes()
-        return X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-    if hasattr(X, "to_dask_array"):
-        raise TypeError(f"{name} is a Dask DataFrame. Pass {name}.to_dask_array().")
-    if np.ma.is_masked(X):
-        raise ValueError(f"{name} has masked values. Impute or drop them.")
+        # Before the chunks are joined, which would trip over sparse ones.
+        checked = X.map_blocks(
+            _plain_chunk, name, meta=np.empty((0,) * X.ndim, X.dtype)
+        )
+        return checked.rechunk(dict.fromkeys(range(1, X.ndim), -1))
     if is_frame(X):
-        return _frame_values(X, name)
+        return frame_values(X)
+    if not isinstance(X, (np.ndarray, list)):
+        refuse_lazy_frame(X, name)
+    _refuse_masked(X, name)
     try:
         return np.asarray(X)
     except ValueError as error:
@@ -45,20 +60,41 @@ def as_array(X: Any, name: str) -> Any:
         ) from error
 
 
-def _frame_values(frame: Any, name: str) -> Array:
-    plain = all(getattr(t, "kind", "O") in "biuf" for t in frame.dtypes)
-    if plain and (values := np.asarray(frame)).dtype != object:
-        return values
-    # Column by column, since a joint conversion would turn dates into numbers.
-    columns = frame.items() if hasattr(frame, "items") else frame.to_dict().items()
-    arrays = [np.asarray(column) for _, column in columns]
-    if all(array.dtype.kind in "biuf" for array in arrays):
-        return np.column_stack(arrays)
-    return np.column_stack([_as_objects(array) for array in arrays])
+def _plain_chunk(chunk: Any, name: str) -> Array:
+    if sparse.issparse(chunk) or hasattr(chunk, "todense"):
+        raise TypeError(
+            f"{name} is a Dask array of sparse chunks. Make them dense with "
+            "map_blocks, or compute one sparse matrix for a learner that takes those."
+        )
+    _refuse_masked(chunk, name)
+    return np.asarray(chunk)
 
 
-def _as_objects(column: Array) -> Array:
-    return (column.astype(str) if column.dtype.kind in "mM" else column).astype(object)
+def as_keys(X: Any, name: str) -> Array:
+    """Return labels or indicators in memory, with distinct values still distinct.
+
+    NumPy would turn integers into floats beside a missing value or an unsigned
+    integer, and numbers or NaN into text beside a string.
+    """
+    array = np.asarray(as_dense(as_array(X, name)))
+    is_own_type = getattr(getattr(X, "dtype", None), "kind", None) == array.dtype.kind
+    if array.dtype.kind in "fUS" and not is_own_type:
+        objects = python_values(X)
+        if all(isinstance(value, (str, bytes)) for value in objects.flat):
+            return array
+        array = objects
+    return simplest(array.astype(object)) if array.dtype.kind in "OT" else array
+
+
+def simplest(objects: Array) -> Array:
+    """Return objects as numbers of one type, if that changes none of them."""
+    kinds = set(map(type, objects.flat))
+    if not all(issubclass(kind, (int, float, np.number, np.bool_)) for kind in kinds):
+        return objects
+    values = [v.item() if isinstance(v, np.generic) else v for v in objects.flat]
+    plain = np.array(values)
+    exact = all(a == b or a != a for a, b in zip(values, plain.tolist(), strict=True))
+    return (plain if exact else np.array(values, object)).reshape(objects.shape)
 
 
 def is_missing(value: Any) -> bool:
@@ -69,7 +105,7 @@ def is_missing(value: Any) -> bool:
         return True
 
 
-def as_real(X: Any, name: str, columns: Any = None) -> Any:
+def as_real(X: Any, name: str, columns: Columns = None) -> Any:
     """Return an array of a real type. `columns` names its columns in errors."""
     if X.dtype.kind in "biuf":
         return X
@@ -103,11 +139,11 @@ def _column_as_real(column: Array, where: str) -> Array:
         raise TypeError(f"{where} is not numeric: {error}") from error
 
 
-def _in_column(position: int, columns: Any) -> str:
-    return f" (column {position if columns is None else list(columns)[position]!r})"
+def _in_column(position: int, columns: Columns) -> str:
+    return f" (column {position if columns is None else columns[position]!r})"
 
 
-def check_block(block: Any, name: str, columns: Any = None) -> Any:
+def check_block(block: Any, name: str, columns: Columns = None) -> Any:
     """Raise an error that names the column if a value is not finite."""
     values = block.data if sparse.issparse(block) else block
     if values.dtype.kind != "f" or not values.size:
@@ -127,7 +163,7 @@ def check_block(block: Any, name: str, columns: Any = None) -> Any:
     raise ValueError(f"Input {where} contains {found}. Remove or rescale it.")
 
 
-def check_finite(rows: Rows, name: str, columns: Any = None) -> Rows:
+def check_finite(rows: Rows, name: str, columns: Columns = None) -> Rows:
     """Check the rows in use: now, or for a Dask array whenever they are computed."""
     data = rows.data
     if rows.is_remote:
@@ -177,14 +213,3 @@ def check_weights(weights: Any, n: int, name: str) -> Array:
     if not weights.any():
         raise ValueError(f"{name} is all zero, which leaves nothing to learn from.")
     return weights
-
-
-def check_width(n_features: int, owner: str) -> None:
-    """Refuse, before allocating it, a dense square matrix that is too large."""
-    if n_features > MAX_DENSE_FEATURES:
-        raise ValueError(
-            f"{owner} needs a dense {n_features:,} x {n_features:,} matrix, and its "
-            f"limit is {MAX_DENSE_FEATURES:,} features. Reduce them first with PCA or "
-            "TruncatedSVD, set n_components on NCA, MLKR or LMNN, or use HDSL or "
-            "SchultzJoachims, which have no such limit."
-        )

@@ -1,0 +1,74 @@
+"""DataFrames of any library, through narwhals."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_into_dataframe
+from narwhals.exceptions import DuplicateError
+
+from .._numerics.arrays import Array
+
+#: The names of a frame's columns, of any type, or None if there was no frame.
+Columns: TypeAlias = list[Hashable] | None
+
+
+def is_frame(X: object) -> bool:
+    """Tell whether `X` is a DataFrame that is in memory."""
+    return not isinstance(X, np.ndarray) and is_into_dataframe(X)
+
+
+def refuse_lazy_frame(X: Any, name: str) -> None:
+    """Raise an error for a DataFrame that has yet to be computed."""
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError(
+            f"{name} is a lazy DataFrame. Collect it, or if it is Dask's, pass "
+            f"{name}.to_dask_array()."
+        )
+
+
+def _open(frame: Any) -> tuple[Any, list[Hashable]]:
+    try:
+        opened = nw.from_native(frame, eager_only=True)
+    except DuplicateError:  # pandas lets names repeat
+        numbered = frame.set_axis(range(frame.shape[1]), axis=1)
+        return nw.from_native(numbered, eager_only=True), list(frame.columns)
+    return opened, list(opened.columns)
+
+
+def column_names(X: object) -> Columns:
+    """Return the names of the columns, if `X` is a frame."""
+    return _open(X)[1] if is_frame(X) else None
+
+
+def frame_values(frame: object) -> Array:
+    """Return the values: as numbers if all are, and otherwise as objects."""
+    opened, _ = _open(frame)
+    plain = all(t.is_numeric() or t == nw.Boolean for t in opened.schema.dtypes())
+    if plain and (values := opened.to_numpy()).dtype != object:
+        return values
+    # Column by column, since a joint conversion would turn dates into numbers.
+    columns = [column.to_numpy() for column in opened.iter_columns()]
+    if not all(column.dtype.kind in "biuf" for column in columns):
+        columns = [_as_objects(column) for column in columns]
+    return np.column_stack(columns)
+
+
+def _as_objects(column: Array) -> Array:
+    return (column.astype(str) if column.dtype.kind in "mM" else column).astype(object)
+
+
+def python_values(X: Any) -> Array:
+    """Return a frame, a series or a list as objects, none converted to suit another."""
+    if is_frame(X):
+        return np.column_stack([python_values(c) for c in _open(X)[0].iter_columns()])
+    series = nw.from_native(X, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return np.array(series.to_list(), object)
+    return np.array(list(X) if isinstance(X, Iterable) else X, object)
+
+
+def take_rows(frame: Any, positions: Array) -> Any:
+    """Return some rows, as a frame of the same library."""
+    return nw.from_native(frame, eager_only=True)[positions].to_native()
