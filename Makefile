@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PYTEST = -m pytest -q -n auto
 
-.PHONY: demo test test-oldest lint doc bench clean
+.PHONY: demo test test-oldest test-encoders lint doc bench bench-embeddings clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
@@ -12,6 +12,9 @@ test: .venv-test/ready
 
 test-oldest: .venv-oldest/ready
 	.venv-oldest/bin/python $(PYTEST)
+
+test-encoders: .venv-encoders/ready
+	.venv-encoders/bin/python -m pytest -q test/encoders/test_sentence_transformers.py
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
@@ -25,9 +28,13 @@ doc: .venv-doc/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m bench.speed
 
+bench-embeddings: .venv-encoders/ready
+	.venv-encoders/bin/python -m bench.embeddings
+
 .venv-demo/ready: INSTALL = -e '.[plot]'
 .venv-test/ready: INSTALL = -e '.[test]'
 .venv-oldest/ready: INSTALL = -e '.[test]' -c test/floors.txt
+.venv-encoders/ready: INSTALL = -e '.[plot,faiss,sentence-transformers]' hypothesis pytest torch==2.13.0
 .venv-lint/ready: INSTALL = -e . mypy ruff
 .venv-doc/ready: INSTALL = -e '.[doc]'
 .venv-bench/ready: INSTALL = -e '.[bench]'

@@ -8,6 +8,7 @@ from .covariance import Covariance
 from .gblmnn import GBLMNN
 from .gmml import GMML, GMML_Supervised
 from .hdsl import HDSL, HDSL_Supervised
+from .infonce import InfoNCE, InfoNCE_Supervised
 from .itml import ITML, ITML_Supervised
 from .kissme import KISSME, KISSME_Supervised
 from .lfda import LFDA
@@ -47,6 +48,8 @@ __all__ = [
     "GMML_Supervised",
     "HDSL_Supervised",
     "ITML_Supervised",
+    "InfoNCE",
+    "InfoNCE_Supervised",
     "KISSME_Supervised",
     "LMkNN",
     "LSML_Supervised",
@@ -61,7 +64,7 @@ __all__ = [
     "__version__",
 ]
 
-_TOOLS = ("metrics", "model_selection", "neighbors", "plot", "preprocessing")
+_TOOLS = ("export", "metrics", "model_selection", "neighbors", "plot", "preprocessing")
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ._fitting.adapter import MatchMoments
 from ._fitting.calibration import PairHistory, Reservoir, Scored
 from ._fitting.prior import PriorCoordinates
 from ._fitting.scatters import PairScatters, ScattersAndPrior
 from ._fitting.stream import Progress, Stream, snapshot
+from ._fitting.vetting import Adapter, Verdict
 from ._numerics.coordinates import Coordinates
 from ._numerics.moments import GroupedMoments, Moments
 from ._solvers import Adam
@@ -26,9 +28,11 @@ _TAG = "metric_learn record"
 #: The keys, and the names of the fields, are part of the format.
 _RECORDS: dict[str, type] = {
     "Adam": Adam,
+    "Adapter": Adapter,
     "Coordinates": Coordinates,
     "DualAveraging": DualAveraging,
     "GroupedMoments": GroupedMoments,
+    "MatchMoments": MatchMoments,
     "Moments": Moments,
     "PairHistory": PairHistory,
     "PairScatters": PairScatters,
@@ -38,6 +42,7 @@ _RECORDS: dict[str, type] = {
     "Scored": Scored,
     "ScattersAndPrior": ScattersAndPrior,
     "Stream": Stream,
+    "Verdict": Verdict,
 }
 _NAMES = {cls: name for name, cls in _RECORDS.items()}
 

@@ -22,11 +22,15 @@ __all__ = [
     "ClassNamePrefixFeaturesOutMixin",
     "ClassifierMixin",
     "Deprecated",
+    "Index",
     "Init",
+    "ModelProto",
     "Preprocessor",
     "Prior",
     "Seed",
     "Self",
+    "SentenceTransformer",
+    "Sides",
     "SolverName",
     "Strategy",
     "TransformerMixin",
@@ -36,13 +40,17 @@ Seed: TypeAlias = int | RandomState | Generator | None
 Preprocessor: TypeAlias = ArrayLike | Callable[[NDArray[Any]], ArrayLike] | None
 Prior: TypeAlias = Literal["identity", "covariance", "random"] | ArrayLike | None
 Init: TypeAlias = Literal["auto", "pca", "lda", "identity", "random"] | ArrayLike
+Sides: TypeAlias = Literal["shared", "query", "separate"]
 SolverName: TypeAlias = Literal["auto", "lbfgs", "sgd"]
 Strategy: TypeAlias = Literal["accuracy", "f_beta", "max_tpr", "max_tnr"]
 #: The default of an argument that is an older spelling of another.
 Deprecated: TypeAlias = Literal["deprecated"]
 
 if TYPE_CHECKING:
+    from faiss import Index
     from matplotlib.axes import Axes
+    from onnx import ModelProto
+    from sentence_transformers import SentenceTransformer
     from sklearn.utils import Tags
 
     class BaseEstimator:
@@ -68,4 +76,4 @@ else:
         TransformerMixin,
     )
 
-    Axes = Any  # matplotlib is an extra
+    Axes = Index = ModelProto = SentenceTransformer = object  # these come with extras

@@ -10,12 +10,19 @@ from .base_metric import BaseMetricLearner
 
 def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
     """Return the innermost estimator, and `X` as it would reach it."""
+    while isinstance(estimator := contents(estimator), Pipeline):
+        for _, step in estimator.steps[:-1]:
+            if X is not None and step not in (None, "passthrough"):
+                X = step.transform(X)
+        estimator = estimator[-1]
+    return estimator, X
+
+
+def contents(estimator: Any) -> Any:
+    """Look inside the wrappers that pass their input on unchanged."""
     while not isinstance(estimator, BaseMetricLearner):
-        if isinstance(estimator, Pipeline):
-            for _, step in estimator.steps[:-1]:
-                if X is not None and step not in (None, "passthrough"):
-                    X = step.transform(X)
-            estimator = estimator[-1]
+        if isinstance(estimator, Pipeline) and len(estimator) == 1:
+            estimator = estimator[0]
         elif isinstance(estimator, FrozenEstimator):
             estimator = estimator.estimator
         elif hasattr(estimator, "best_estimator_"):
@@ -24,4 +31,4 @@ def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
             estimator = estimator.estimator_
         else:
             break
-    return estimator, X
+    return estimator

@@ -300,7 +300,7 @@ class _EmbeddingMixin(
             In float32 if `X` is, else in float64. Lazy for a Dask array.
         """
         rows = self._input(X)
-        Z = _embed(self._geometry().encode_gallery, rows, self._map)
+        Z = embed_rows(self._geometry().encode_gallery, rows, self._map)
         return Z[:, 0] if np.ndim(self.components_) == 1 else Z
 
 
@@ -309,7 +309,7 @@ def _stack_sparse(top: Any, bottom: Any) -> Any:
 
 
 @threaded
-def _embed(encode: Callable[[Matrix], Matrix], rows: Rows, L: Matrix) -> Matrix:
+def embed_rows(encode: Callable[[Matrix], Matrix], rows: Rows, L: Matrix) -> Matrix:
     """Apply `encode`, whose output is as wide as the map L is tall."""
     dtype = np.float32 if rows.data.dtype == np.float32 else np.float64
     if is_sparse(rows) and sparse.issparse(L):

@@ -11,7 +11,13 @@ from ._fitting.from_labels import neighbor_triplets, sample_pairs
 from ._numerics import draws
 from ._numerics.arrays import Array, as_dense
 from ._numerics.classes import Classes
-from ._typing import Deprecated, Seed
+from ._numerics.gallery import Gallery
+from ._numerics.geometry import Geometry
+from ._numerics.matches import PairMatches, merge_equal
+from ._numerics.rows import Rows
+from ._numerics.search import iter_nearest_to_depths
+from ._numerics.threads import threaded
+from ._typing import BaseEstimator, Deprecated, Seed
 from ._util.inputs import check_rows, is_sparse, refuse_dask
 from ._util.labels import check_class_codes, check_vector, encode_labels
 from ._util.limits import check_n_tuples
@@ -27,7 +33,7 @@ from ._util.params import (
 from ._util.preprocessor import check_positions
 from ._util.values import as_array, as_keys
 
-__all__ = ["Constraints", "wrap_pairs"]
+__all__ = ["Constraints", "hard_negatives", "wrap_pairs"]
 
 
 def _signed_pairs(*args: Any) -> tuple[Array, Array]:
@@ -296,3 +302,85 @@ def wrap_pairs(X: ArrayLike, constraints: Sequence[ArrayLike]) -> tuple[Array, A
     pairs = np.vstack([np.column_stack([a, b]), np.column_stack([c, d])])
     pairs = check_positions(pairs, len(points), "constraints")
     return points[pairs], np.repeat([1, -1], lengths[::2])
+
+
+@threaded
+def _nearest_strangers(
+    geometry: Geometry, points: Rows, pairs: Array, n_negatives: int
+) -> Array:
+    """Return for each pair the rows of the nearest documents that its query lacks."""
+    _, numbers = merge_equal(points, np.ones(points.n_features))
+    ones = np.ones(len(pairs))
+    known = PairMatches.of(numbers[pairs], ones, ones > 0, numbers.max() + 1).known
+    # One row stands for all its copies.
+    documents, queries = np.unique(pairs[:, 1]), np.unique(pairs[:, 0])
+    documents = np.sort(documents[np.unique(numbers[documents], return_index=True)[1]])
+    depths = n_negatives + np.diff(known.indptr)[numbers[queries]]
+    gallery = Gallery(geometry, points.select(documents))
+    negatives = np.empty((len(queries), n_negatives), np.intp)
+    for chosen, found in iter_nearest_to_depths(
+        gallery, points.select(queries), depths
+    ):
+        rows = np.repeat(numbers[queries[chosen]], found.shape[1])
+        matches = np.asarray(known[rows, numbers[documents[found]].ravel()]).reshape(
+            found.shape
+        )
+        if (available := np.count_nonzero(~matches, axis=1)).min() < n_negatives:
+            raise ValueError(
+                f"n_negatives={n_negatives} is too many: for the query in row "
+                f"{queries[chosen[available.argmin()]]}, only {available.min()} "
+                "document(s) are not its matches."
+            )
+        first = np.argsort(matches, axis=1, kind="stable")[:, :n_negatives]
+        negatives[chosen] = documents[np.take_along_axis(found, first, axis=1)]
+    return negatives[queries.searchsorted(pairs[:, 0])]
+
+
+def hard_negatives(
+    X: ArrayLike,
+    pairs: ArrayLike,
+    *,
+    estimator: BaseEstimator | None = None,
+    n_negatives: int = 1,
+) -> Array:
+    """Join each match with the documents that its query most easily mistakes for one.
+
+    The documents are the second points of the pairs. Those that are paired with the
+    query in either order, the query itself, and copies of these are passed over.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The queries and the documents.
+    pairs : array-like of shape (n_pairs, 2)
+        The rows of a query and of a document that matches it.
+    estimator : estimator, optional
+        A fitted learner, transformer or Pipeline that says what is near. By default the
+        Euclidean distance does, which for rows of unit length ranks as the cosine.
+    n_negatives : int, default=1
+        How many to find for each pair.
+
+    Returns
+    -------
+    ndarray of shape (n_pairs * n_negatives, 3)
+        The rows of a query, its match and a negative; pair after pair, nearest first.
+
+    Examples
+    --------
+    >>> from metric_learn.constraints import hard_negatives
+    >>> hard_negatives([[0], [1], [5], [4], [9], [8]], [[0, 1], [2, 3], [4, 5]])[:, 2]
+    array([3, 5, 3])
+    """
+    from ._ranking import comparable  # which needs more of scikit-learn
+
+    n_negatives, index = (
+        COUNT.check("n_negatives", n_negatives),
+        as_keys(pairs, "pairs"),
+    )
+    if index.shape[1:] != (2,) or not len(index):
+        raise ValueError(f"pairs must have shape (n_pairs, 2), got {index.shape}.")
+    check_n_tuples(len(index) * n_negatives, "n_negatives")
+    geometry, points = comparable(estimator, X, "X")
+    index = check_positions(index, len(points), "pairs")
+    negatives = _nearest_strangers(geometry, points, index, n_negatives)
+    return np.column_stack([np.repeat(index, n_negatives, axis=0), negatives.ravel()])

@@ -9,7 +9,7 @@ class PreprocessorError(Exception):
     """The preprocessor failed. What it raised is chained as ``__cause__``."""
 
 
-class NonPSDError(LinAlgError):
+class NonPSDError(LinAlgError, ValueError):
     """A matrix that must be positive (semi-)definite is not."""
 
     def __init__(self, *args: object) -> None:

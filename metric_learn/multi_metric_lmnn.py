@@ -25,6 +25,7 @@ from ._numerics.arrays import (
     single_if_safe,
     slices,
     squared_norms,
+    typical_row,
 )
 from ._numerics.classes import distance_factors
 from ._numerics.geometry import Distance, Geometry
@@ -147,12 +148,16 @@ class _OwnedDistance(Distance):
         return costs
 
     def tile(self, queries: Array, gallery: Array) -> tuple[Array, Array]:
-        costs, error = np.empty((len(gallery), len(queries))), np.zeros(len(queries))
-        left, right = queries - queries[0], gallery[:, :-1] - queries[0]
+        costs, error = np.empty((2, len(gallery), len(queries)))
+        origin = typical_row(queries)
+        left, right = queries - origin, gallery[:, :-1] - origin
         for L, rows in self._by_owner(gallery):
             block, bound = super().tile(left @ L.T, right[rows] @ L.T)
-            costs[rows], error = block.T, np.maximum(error, bound)
-        return np.ascontiguousarray(costs.T), error
+            costs[rows], error[rows] = block.T, bound.T
+        return np.ascontiguousarray(costs.T), error.T
+
+    def screen(self, sample: Array) -> None:
+        return None
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._numerics.arrays import Array, as_dense
 from ._numerics.linalg import fix_signs, with_rows
 from ._typing import Axes, BaseEstimator, Self
+from ._util.extras import import_extra
 from ._util.inputs import check_rows
 from ._util.labels import check_pair_labels, check_vector
 from ._util.preprocessor import load
@@ -33,12 +34,7 @@ def _axes(ax: Any, n: int = 1) -> Any:
         if np.size(ax) != n:
             raise ValueError(f"ax must hold {n} Axes, got {np.size(ax)}.")
         return ax
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError(
-            "Plotting needs matplotlib: install the extra, metric-learn[plot]."
-        ) from error
+    plt = import_extra("matplotlib.pyplot", "plot")
     return plt.subplots(1, n, figsize=(1 + 4.5 * n, 4.2), layout="constrained")[1]
 
 

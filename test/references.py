@@ -1,6 +1,7 @@
 """The objectives as plain loops, sharing no code with the library."""
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 
 def squared(M, u, v):
@@ -112,3 +113,26 @@ def pair_scatter(pairs):
 def matrix_power(P, power):
     values, vectors = np.linalg.eigh(P)
     return (vectors * values**power) @ vectors.T
+
+
+def infonce(logits, pairs, weights, similar, documents=None):
+    """Return the mean loss of the matches, given the logit of every two points."""
+    matched = {tuple(pair) for pair in np.r_[pairs[similar], pairs[similar, ::-1]]}
+    total, documents = 0.0, set(pairs[:, 1]) if documents is None else documents
+    for (q, d), weight in zip(pairs[similar], weights[similar], strict=True):
+        rivals = [r for r in documents if r != q and (q, r) not in matched]
+        total -= weight * np.log(
+            np.exp(logits[q, d]) / np.exp(logits[q, [d, *rivals]]).sum()
+        )
+    if not similar.all():
+        signs, own = np.where(similar, 1, -1), logits[tuple(pairs.T)]
+        balanced = weights * np.where(
+            similar, 1, weights[similar].sum() / weights[~similar].sum()
+        )
+        total += (
+            0.1
+            * minimize_scalar(
+                lambda t: balanced @ np.log1p(np.exp(signs * (t - own)))
+            ).fun
+        )
+    return total / weights[similar].sum()

@@ -27,7 +27,6 @@ LAYERS = {
     "base_metric": 4,
     "_classifiers": 4,
     "_mixins": 4,
-    "constraints": 4,
 }
 
 

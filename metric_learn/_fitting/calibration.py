@@ -19,8 +19,8 @@ from .._solvers import lbfgs
 from .._util.calibration import Calibration
 from .._util.labels import require_both_signs
 
-#: The random pairs that stand in for a sign that is missing, at most.
-_STAND_INS = 5000
+#: The random pairs that stand in for a sign that is missing.
+_STAND_INS = 1000
 #: The scores of each sign that sum up a fit, and the pairs of each that a stream keeps:
 #: enough to place a threshold to a per cent or two.
 _QUANTILES, _KEPT = 50, 1000

@@ -95,3 +95,16 @@ def narrow(values: Array) -> Array:
         and -(2**15) <= values.min() <= values.max() < 2**15
     )
     return values.astype(np.int16) if small else values
+
+
+def unit_length(Z: Array) -> tuple[Array, Array]:
+    """Scale the rows, unless zero, to length 1, in place. Also return the factors."""
+    lengths = np.sqrt(squared_norms(Z))[:, None]
+    factors = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    Z *= factors
+    return Z, factors
+
+
+def typical_row(X: Array) -> Array:
+    """Return the median of a few rows, which no outlier can move."""
+    return np.median(X[:: -(-len(X) // 15)], axis=0)

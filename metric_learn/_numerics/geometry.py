@@ -20,7 +20,10 @@ from .arrays import (
     row_dots,
     slices,
     squared_norms,
+    typical_row,
+    unit_length,
 )
+from .screen import Screen
 
 _EPS = np.finfo(np.float64).eps
 #: A fast cost is kept if it is this many times its rounding error.
@@ -74,7 +77,7 @@ class Geometry(ABC):
 
     @abstractmethod
     def tile(self, queries: Matrix, gallery: Matrix) -> tuple[Array, Array]:
-        """Return all costs, fast, and a bound on each row's rounding error."""
+        """Return all costs, fast, and a bound on the rounding error of each."""
 
     @abstractmethod
     def scores(self, costs: Array) -> Array:
@@ -83,6 +86,10 @@ class Geometry(ABC):
     @abstractmethod
     def __call__(self, u: ArrayLike, v: ArrayLike) -> float:
         """Compare two single points."""
+
+    @abstractmethod
+    def screen(self, sample: Array) -> Screen | None:
+        """Return a float32 stand-in for `tile` on gallery features like these."""
 
     def pair_scores(self, pairs: tuple[Matrix, Matrix]) -> Array:
         """Score each pair of points."""
@@ -101,7 +108,7 @@ class Geometry(ABC):
     def tile_scores(self, queries: Matrix, gallery: Matrix) -> Array:
         """Return all scores, recomputing those that cancellation has spoiled."""
         costs, error = self.tile(queries, gallery)
-        rows, columns = np.nonzero(np.abs(costs) < _PRECISION * error[:, None])
+        rows, columns = np.nonzero(np.abs(costs) < _PRECISION * error)
         costs[rows, columns] = self.refine(queries, gallery, rows, columns)
         return self.scores(costs)
 
@@ -122,12 +129,16 @@ class Distance(Geometry):
 
     def tile(self, queries: Matrix, gallery: Matrix) -> tuple[Array, Array]:
         if isinstance(queries, np.ndarray) and isinstance(gallery, np.ndarray):
-            queries, gallery = queries - queries[0], gallery - queries[0]
-        left, right = squared_norms(queries), squared_norms(gallery)
+            origin = typical_row(queries)
+            queries, gallery = queries - origin, gallery - origin
+        sizes = np.add.outer(squared_norms(queries), squared_norms(gallery))
         costs = as_dense((-2 * queries) @ gallery.T)
-        costs += left[:, None]
-        costs += right
-        return costs, 2 * (queries.shape[1] + 4) * _EPS * (left + right.max())
+        costs += sizes
+        sizes *= 2 * (queries.shape[1] + 4) * _EPS
+        return costs, sizes
+
+    def screen(self, sample: Array) -> Screen | None:
+        return Screen.for_distances(sample)
 
     def scores(self, costs: Array) -> Array:
         return -np.sqrt(costs)
@@ -187,6 +198,38 @@ class LinearDistance(Distance):
 
 
 @dataclass(eq=False)
+class UnitDistance(Distance):
+    """The distance between ``L (x - mean)`` at length 1, which ranks as their cosine.
+
+    Queries have a map and a mean of their own.
+    """
+
+    components: Array
+    mean: Array
+    query_components: Array
+    query_mean: Array
+
+    def __post_init__(self) -> None:
+        self.n_features = self.components.shape[1]
+
+    @property
+    def is_symmetric(self) -> bool:
+        return np.array_equal(self.mean, self.query_mean) and np.array_equal(
+            self.components, self.query_components
+        )
+
+    @property
+    def linear_part(self) -> Array:
+        return self.query_components
+
+    def encode_queries(self, X: Matrix) -> Array:
+        return unit_length((as_dense(X) - self.query_mean) @ self.query_components.T)[0]
+
+    def encode_gallery(self, X: Matrix) -> Array:
+        return unit_length((as_dense(X) - self.mean) @ self.components.T)[0]
+
+
+@dataclass(eq=False)
 class InnerProduct(Geometry):
     """The similarity ``(x @ left) . (y @ right)``; None stands for the identity."""
 
@@ -214,8 +257,12 @@ class InnerProduct(Geometry):
         return -row_dots(queries, gallery)
 
     def tile(self, queries: Matrix, gallery: Matrix) -> tuple[Array, Array]:
-        bound = np.sqrt(squared_norms(queries) * squared_norms(gallery).max())
-        return -as_dense(queries @ gallery.T), 2 * queries.shape[1] * _EPS * bound
+        left, right = (np.sqrt(squared_norms(X)) for X in (queries, gallery))
+        error = np.outer(2 * queries.shape[1] * _EPS * left, right)
+        return -as_dense(queries @ gallery.T), error
+
+    def screen(self, sample: Array) -> Screen | None:
+        return Screen.for_products(sample)
 
     def scores(self, costs: Array) -> Array:
         return -costs

@@ -75,6 +75,17 @@ class Rows:
             return Rows(self.data[which], None, self.dtype)
         return Rows(self.data, np.arange(*which.indices(len(self))), self.dtype)
 
+    def points(self) -> Rows:
+        """Return the points of tuples, tuple after tuple."""
+        if self.index is not None and self.index.ndim == 2:
+            return Rows(self.data, self.index.ravel(), self.dtype)
+        size, data = self.shape[1], self.data.reshape(-1, self.n_features)
+        if self.index is None:
+            return Rows(data, None, self.dtype)
+        return Rows(
+            data, (size * self.index[:, None] + np.arange(size)).ravel(), self.dtype
+        )
+
     def astype(self, dtype: DTypeLike) -> Rows:
         """Have the rows read in another precision. Nothing is converted yet."""
         return Rows(self.data, self.index, dtype)

@@ -3,17 +3,20 @@
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
-from .arrays import Array
+from .arrays import Array, Matrix
 from .rows import Rows
 
 # Enough teeth to reach every part of the data, few enough to shrug off rounding.
 _COMB_TEETH = 4099.37
 
 
-def projection_keys(X: Array) -> Array:
+def projection_keys(X: Matrix) -> Array:
     """Project the rows on a fixed direction in general position."""
     direction = 1.5 + np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
+    if sparse.issparse(X):
+        return X @ direction
     # Unlike BLAS, einsum rounds equal rows equally wherever they stand.
     return np.einsum("ij,j->i", X, direction)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import iqr, rankdata
 
 from .arrays import Array
 from .classes import Classes
@@ -27,9 +27,9 @@ Evidence: TypeAlias = tuple[Array, float]
 #: Spreads within this factor of the typical one are ordinary, as those of real tables
 #: are. The unit of such a column is the user's choice, and is respected.
 _ORDINARY = 1e4
-#: A column whose spread is this many times its median deviation is wide through a few
+#: A column whose spread is this many times its interquartile range is wide through a few
 #: outliers, which is nobody's choice. It is ordinary only within the second factor.
-_HEAVY_TAIL, _ORDINARY_IF_HEAVY = 30, 10
+_HEAVY_TAIL, _ORDINARY_IF_HEAVY = 15, 10
 #: A signal counts from this many standard errors, plus this much, on.
 _SIGNIFICANCE, _LEAST_SIGNAL = 3, 0.02
 #: The dead columns of an embedding are not quite silent, but hold less than this share
@@ -37,6 +37,8 @@ _SIGNIFICANCE, _LEAST_SIGNAL = 3, 0.02
 _MATERIAL_SHARE = 0.02
 #: The points and the pairs of each sign that are asked: enough for an error of 0.02.
 _WITNESSES, _PAIRS = 1024, 4000
+#: The ordinary columns that are asked, at most.
+_COLUMNS = 64
 #: Of very wide tuples fewer are asked, to stay within this many values a place.
 _MOST_VALUES = 2**20
 #: The bins of a real target, within which points count as similar.
@@ -98,9 +100,9 @@ def _tame_tails(units: Array, variances: Array, read: Callable[[], Array]) -> Ar
     typical = _typical(spreads[spreads > 0]) if spreads.any() else 0.0
     if len(wide := np.flatnonzero(spreads > _ORDINARY_IF_HEAVY * typical)):
         X = read()[:, wide] * units[wide]
-        deviations = np.median(np.abs(X - np.median(X, axis=0)), axis=0)
+        ranges = iqr(X, axis=0)
         # A column that is mostly one value, such as a flag, has no tail to speak of.
-        heavy = wide[(spreads[wide] > _HEAVY_TAIL * deviations) & (deviations > 0)]
+        heavy = wide[(spreads[wide] > _HEAVY_TAIL * ranges) & (ranges > 0)]
         units[heavy] *= typical / spreads[heavy]
     return units
 
@@ -110,21 +112,31 @@ def contrast(near: Array, far: Array) -> Array:
     return np.divide(far - near, far, out=np.zeros_like(far), where=far > 0)
 
 
-def _rank_evidence(X: Array, near: Array, far: Array) -> Evidence:
+def _rank_evidence(X: Array, variances: Array, near: Array, far: Array) -> Evidence:
     """Weigh each column, given similar and dissimilar index pairs.
 
     Gaps in rank show any difference between two distributions, however heavy-tailed.
     """
     if not (len(near) and len(far)):
         return np.zeros(X.shape[1]), np.inf
-    ranks = rankdata(X, axis=0).astype(np.float32)
+    # Ranking is dear, so an ordinary column may answer for those of like spread.
+    order = np.argsort(variances)
+    n_faint = np.count_nonzero(_ORDINARY**2 * variances < variances.max())
+    asked = np.union1d(
+        np.arange(n_faint), np.linspace(n_faint, len(order) - 1, _COLUMNS).astype(int)
+    )
+    ranks = rankdata(X[:, order[asked]], axis=0).astype(np.float32)
     gaps = [np.abs(ranks[p[:, 0]] - ranks[p[:, 1]]).mean(axis=0) for p in (near, far)]
     # The gap between two uniform ranks has a variance of half its squared mean.
-    return contrast(*gaps), np.sqrt((1 / len(near) + 1 / len(far)) / 2)
+    signal = contrast(*gaps)[asked.searchsorted(np.argsort(order))]
+    return signal, np.sqrt((1 / len(near) + 1 / len(far)) / 2)
 
 
 def point_units(data: Labelled, variances: Array | None = None) -> Array:
     """Return the units of labelled points; the `variances` spare it measuring them."""
+    if variances is None:
+        spread = column_spread(data.points)
+        variances = spread.scatter / spread.count
 
     def ask() -> Evidence:
         rng, codes = np.random.default_rng(0), data.target
@@ -137,11 +149,8 @@ def point_units(data: Labelled, variances: Array | None = None) -> Array:
             distinct_pairs(Classes(labels), _PAIRS, rng, similar=s)
             for s in (True, False)
         )
-        return _rank_evidence(data.points.select(rows).read(), *pairs)
+        return _rank_evidence(data.points.select(rows).read(), variances, *pairs)
 
-    if variances is None:
-        spread = column_spread(data.points)
-        variances = spread.scatter / spread.count
     some = data.points.select(slice(None, None, -(-len(data) // _WITNESSES)))
     return _tame_tails(column_units(variances, ask), variances, some.read)
 
@@ -151,16 +160,18 @@ def tuple_units(tuples: Tuples) -> Array:
     rng = np.random.default_rng(0)
     sample = tuples.sample(rng, min(_WITNESSES, _MOST_VALUES // tuples.n_features + 1))
     X = np.vstack(sample.rows.read())
+    variances = column_spread(Rows(X)).scatter / len(X)
 
     def ask() -> Evidence:
         index = np.arange(len(X)).reshape(-1, len(sample)).T
         if sample.similar is None:
             return _rank_evidence(
-                X, *(index[:, side] for side in SIDES[index.shape[1]])
+                X, variances, *(index[:, side] for side in SIDES[index.shape[1]])
             )
         random = np.column_stack([index[:, 0], rng.permutation(index[:, 1])])
         sides = index[sample.similar], index[~sample.similar]
-        return _rank_evidence(X, *(side if len(side) else random for side in sides))
+        return _rank_evidence(
+            X, variances, *(side if len(side) else random for side in sides)
+        )
 
-    variances = column_spread(Rows(X)).scatter / len(X)
     return _tame_tails(column_units(variances, ask), variances, lambda: X)

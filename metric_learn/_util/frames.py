@@ -45,10 +45,11 @@ def column_names(X: object) -> Columns:
 def frame_values(frame: object) -> Array:
     """Return the values: as numbers if all are, and otherwise as objects."""
     opened, _ = _open(frame)
-    plain = all(t.is_numeric() or t == nw.Boolean for t in opened.schema.dtypes())
+    first, *others = set(opened.schema.dtypes()) or {nw.Float64()}
+    plain = not others and (first.is_numeric() or first == nw.Boolean)
     if plain and (values := opened.to_numpy()).dtype != object:
         return values
-    # Column by column, since a joint conversion would turn dates into numbers.
+    # Column by column, since a joint conversion could turn dates into numbers.
     columns = [column.to_numpy() for column in opened.iter_columns()]
     if not all(column.dtype.kind in "biuf" for column in columns):
         columns = [_as_objects(column) for column in columns]

@@ -159,7 +159,11 @@ def classifier_target(y: Any, n: int, unlabeled: Hashable) -> tuple[Array, Array
     """Do as `own_classes`, with the order and warning of scikit-learn's classifiers."""
     if y is not None and as_array(y, "y").shape[1:] == (1,):
         column_or_1d(np.zeros((1, 1)), warn=True)
-    classes, codes = own_classes(y, n, unlabeled)
+    return in_sorted_order(*own_classes(y, n, unlabeled))
+
+
+def in_sorted_order(classes: Array, codes: Array) -> tuple[Array, Array]:
+    """Renumber the classes in scikit-learn's order; -1 stays."""
     try:
         order = np.argsort(classes)
     except TypeError:  # labels of mixed types have no order

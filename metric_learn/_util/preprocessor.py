@@ -118,8 +118,8 @@ def check_positions(indicators: Array, n_points: int, name: str) -> Array:
         indicators = np.array(np.where(missing, np.nan, indicators).tolist())
     if indicators.dtype.kind not in "iuf":
         raise IndicatorError(
-            f"With an array as preprocessor, {name} must hold integer positions, got "
-            f"{brief(indicators.flat[0])}. Other indicators need a callable."
+            f"{name} must hold integer positions, got {brief(indicators.flat[0])}. "
+            "Other indicators need a callable preprocessor."
         )
     valid = (indicators >= 0) & (indicators < n_points)
     if indicators.dtype.kind == "f":

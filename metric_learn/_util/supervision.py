@@ -1,6 +1,7 @@
 """Join validated rows with what the user says of them: labels, targets, weights."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._numerics.tuples import Tuples
 from .._numerics.units import tuple_units
 from .inputs import TUPLE_NAMES, is_sparse
 from .labels import (
+    check_class_codes,
     check_classes,
     check_label_matrix,
     check_no_labels,
@@ -36,6 +38,13 @@ def labelled_rows(points: Rows, codes: Array) -> Labelled:
     if len(kept) == len(codes):
         return Labelled(points, codes)
     return Labelled(points.select(kept), codes[kept])
+
+
+def weighted(data: Labelled, sample_weight: ArrayLike | None) -> Labelled:
+    """Return the points that have a class and a weight above 0, with their weights."""
+    weights = check_weights(sample_weight, len(data), "sample_weight")
+    codes = check_class_codes(np.where(weights > 0, data.target, -1))
+    return replace(labelled_rows(data.points, codes), weights=weights[codes >= 0])
 
 
 def classified(

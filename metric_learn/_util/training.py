@@ -62,13 +62,14 @@ def read_training(
     batching: Batching = NO_BATCHES,
     *,
     resume: bool = False,
+    name: str | None = None,
 ) -> Rows:
     """Validate training rows, and record their features on the learner.
 
     With `resume`, they are held to the features of an earlier fit, if there was one.
     """
     size, owner = accepts.tuple_size, type(learner).__name__
-    name = TUPLE_NAMES[size]
+    name = name or TUPLE_NAMES[size]
     expected = getattr(learner, "n_features_in_", None) if resume else None
     if expected is not None and size is None:
         refuse_other_columns(learner, column_names(X))

@@ -143,12 +143,22 @@ def _in_column(position: int, columns: Columns) -> str:
     return f" (column {position if columns is None else columns[position]!r})"
 
 
+def _is_moderate(values: Array) -> bool:
+    if values.dtype == np.float16:
+        # NumPy emulates this type, so its bits are far faster to search.
+        return (
+            values.view(np.int16).max() < 0x7C00
+            and values.view(np.uint16).max() < 0xFC00
+        )
+    return -_MAX_MAGNITUDE < float(values.min()) <= float(values.max()) < _MAX_MAGNITUDE
+
+
 def check_block(block: Any, name: str, columns: Columns = None) -> Any:
     """Raise an error that names the column if a value is not finite."""
     values = block.data if sparse.issparse(block) else block
     if values.dtype.kind != "f" or not values.size:
         return block
-    if -_MAX_MAGNITUDE < float(values.min()) <= float(values.max()) < _MAX_MAGNITUDE:
+    if _is_moderate(values):
         return block
     first = np.argmin(np.abs(values.ravel(), dtype=float) < _MAX_MAGNITUDE)
     value = values.flat[first]

@@ -1,0 +1,582 @@
+"""Contrastive adaptation of embeddings (van den Oord et al., 2018).
+
+With ``u(x) = L (x - μ) / |L (x - μ)|``, minimise the mean over the matches (q, d) of
+``-log [exp(u(q)·u(d) / τ) / Σ exp(u(q)·u(d') / τ)]``. The sum runs over d and over
+the batch's documents that are neither known matches of q, nor q itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
+
+from ._classifiers import _PairsClassifierMixin
+from ._fitting.adapter import AdapterDescent, Corpus
+from ._fitting.solver import Solver
+from ._fitting.stream import Stream, snapshot
+from ._fitting.vetting import Adapter, AdapterProblem, fit_adapter, update_adapter
+from ._mixins import _IterativeMixin, _SupervisedMixin
+from ._numerics.arrays import Array
+from ._numerics.geometry import Geometry, UnitDistance
+from ._numerics.labelled import Labelled
+from ._numerics.linalg import eigh
+from ._numerics.matches import ClassMatches, PairMatches, merge_equal
+from ._numerics.rows import Rows
+from ._numerics.tuples import Tuples
+from ._numerics.units import invertible, point_units, tuple_units
+from ._solvers import Result
+from ._typing import Preprocessor, Seed, Self, Sides
+from ._util import params
+from ._util.calibration import check_calibration
+from ._util.fitting import atomic
+from ._util.labels import check_pair_labels
+from ._util.supervision import labelled, weighted
+from ._util.training import Accepts, Batching, read_training
+from .base_metric import MetricTransformer, embed_rows
+
+#: The points of each side whose embedding orders the components, at most.
+_ORDER_SAMPLE = 2048
+#: With matches alone a threshold is only rough, so this many serve to calibrate it.
+_ROUGH_SAMPLE = 1000
+
+_PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
+_RULES = {
+    "sides": params.one_of("shared", "query", "separate"),
+    "temperature": params.AUTO | params.POSITIVE,
+}
+
+
+def _pair_corpus(pairs: Tuples, units: Array) -> Corpus:
+    points, numbers = merge_equal(pairs.rows.points(), units)
+    similar = np.asarray(pairs.similar)
+    return Corpus(
+        points,
+        PairMatches.of(numbers.reshape(-1, 2), pairs.weights, similar, len(points)),
+    )
+
+
+def _class_corpus(data: Labelled, units: Array) -> Corpus:
+    assert data.weights is not None
+    points, numbers = merge_equal(data.points, units)
+    return Corpus(points, ClassMatches.of(numbers, data.target, data.weights))
+
+
+def _learn(
+    problem: AdapterProblem,
+    data: Tuples | Labelled,
+    solver: Solver,
+    earlier: Adapter | None,
+    validation: Tuples | None = None,
+    *,
+    streaming: bool = False,
+) -> tuple[Result[Adapter | None], Corpus]:
+    """Fit or update the adapter. Also return the distinct points and their matches."""
+    if isinstance(data, Tuples):
+        units = earlier.units if earlier else tuple_units(data)
+        corpus = _pair_corpus(data, units)
+    else:
+        units = earlier.units if earlier else point_units(data)
+        corpus = _class_corpus(data, units)
+    if streaming and earlier:
+        return update_adapter(problem, corpus, solver, earlier), corpus
+    if len(corpus.points) < 2:
+        raise ValueError(
+            "The points are all identical, so there is no distance to learn."
+        )
+    if problem.sides == "query":  # the documents stay as they are, in their own units
+        units = np.ones_like(units)
+    judge = None if validation is None else _pair_corpus(validation, units)
+    return fit_adapter(problem, corpus, units, solver, judge, earlier), corpus
+
+
+def _unordered(adapter: Adapter | None, sides: Sides, n_features: int) -> UnitDistance:
+    """Return the adapter's distance, or the cosine's if it does not beat that."""
+    identity, zero = np.eye(n_features), np.zeros(n_features)
+    if adapter is None or not adapter.verdict.is_better:
+        return UnitDistance(identity, zero, identity, zero)
+    descent = AdapterDescent.of(adapter.moments, sides, adapter.units)
+    maps = descent.maps(adapter.correction).transpose(0, 2, 1) * adapter.units
+    means = descent.space.means / invertible(adapter.units)
+    L = identity if sides == "query" else maps[-1]
+    return UnitDistance(L, means[1], maps[0], means[0])
+
+
+def _ordered(model: UnitDistance, corpus: Corpus, n_components: int) -> UnitDistance:
+    """Rotate the output to the axes that matches share most, and keep the first."""
+    pairs, _ = corpus.matches.sample_matches(_ORDER_SAMPLE, np.random.default_rng(0))
+    if not len(pairs):
+        pairs = np.tile(np.arange(len(corpus.points))[:_ORDER_SAMPLE, None], 2)
+    axes = eigh(
+        corpus.points.select(pairs).map(partial(_output_scatter, model)).reduce()
+    )[1]
+    top = axes[:, :n_components].T
+    return replace(
+        model,
+        components=top @ model.components,
+        query_components=top @ model.query_components,
+    )
+
+
+def _output_scatter(model: UnitDistance, pair: tuple[Array, Array]) -> Array:
+    U, V = model.encode_queries(pair[0]), model.encode_gallery(pair[1])
+    return (U + V).T @ (U + V)
+
+
+def _check_size(n_components: int | None, sides: Sides, n_features: int) -> int:
+    n_components = params.check_n_components(n_components, n_features)
+    if sides == "query" and n_components < n_features:
+        raise ValueError(
+            f"With sides='query' the documents keep their {n_features} features, so "
+            f"n_components cannot be {n_components}. Use sides='shared'."
+        )
+    return n_components
+
+
+def _calibrating(pairs: Tuples) -> Tuples:
+    if not np.all(pairs.similar):
+        return pairs
+    return pairs.sample(np.random.default_rng(0), _ROUGH_SAMPLE).with_total(pairs.total)
+
+
+def _labels(y: ArrayLike | None, rows: Rows) -> ArrayLike:
+    return np.ones(len(rows), int) if y is None else y
+
+
+class _AdapterMixin(_IterativeMixin, MetricTransformer):
+    """What a fitted adapter offers: an embedding of unit length for each side."""
+
+    _rules = _RULES
+    _stream_: Stream[Adapter | None] = Stream(None)
+
+    def _geometry(self) -> Geometry:
+        return UnitDistance(
+            self.components_, self.mean_, self.query_components_, self.query_mean_
+        )
+
+    def _adopt(
+        self, adapter: Adapter | None, corpus: Corpus, sides: Sides, n_components: int
+    ) -> None:
+        """Set the fitted attributes from the adapter."""
+        model = _unordered(adapter, sides, corpus.points.n_features)
+        if sides != "query":
+            model = _ordered(model, corpus, n_components)
+        self.components_, self.mean_ = model.components, model.mean
+        self.query_components_: Array = model.query_components
+        self.query_mean_: Array = model.query_mean
+        self.improved_ = adapter is not None and adapter.verdict.is_better
+
+    def transform_queries(self, X: ArrayLike) -> Array:
+        """Embed queries, to be compared with the documents that `transform` embeds.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Rows of unit length, in float32 if `X` is. Lazy for a Dask array.
+        """
+        rows = self._input(X)
+        return embed_rows(self._geometry().encode_queries, rows, self.query_components_)
+
+
+class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
+    """Adapt frozen embeddings to search and matching, from queries and their documents.
+
+    `transform` embeds documents, and `transform_queries` queries, as rows of unit
+    length. Wherever two points are compared, the first is the query. See
+    :ref:`embeddings`.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
+    sides : {'shared', 'query', 'separate'}, default='shared'
+        'shared' learns one map, and 'separate' one for each side. With 'query',
+        documents are only scaled to unit length, so an index that holds them stays
+        valid.
+    temperature : float or 'auto', default='auto'
+        The softmax's τ. 'auto' is an eighth of how far a match's cosine stands above a
+        stranger's, and at most 0.07; less with known mismatches, or sides='query'.
+    validation_fraction : float or None, default=0.1
+        The share of the queries on which training is judged, before it ends on all of
+        them. None holds nothing out, so nothing guards against overfitting.
+    max_iter : int, default=100
+        The most rounds, each of 5 to 40 steps.
+    tol : float, default=0.01
+        Stop once a round changes the held-out queries' mean log rank by less than this.
+    batch_size : int, default=1024
+        The queries in each step. Their documents are each other's rivals.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map L of the documents. Its rows are ordered by importance, so that the
+        first columns of the output are a good embedding too.
+    mean_ : ndarray of shape (n_features,)
+        The point μ that is subtracted from a document first.
+    query_components_ : ndarray of shape (n_components, n_features)
+        The map of the queries.
+    query_mean_ : ndarray of shape (n_features,)
+        The point that is subtracted from a query first.
+    improved_ : bool
+        Whether the learned map beat the cosine on held-out queries. If not, the model
+        ranks as the cosine does.
+    threshold_ : float
+        The distance up to which a pair is predicted to be similar.
+    classes_ : ndarray of shape (2,)
+        The labels of a dissimilar and of a similar pair.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from metric_learn import InfoNCE
+    >>> rng = np.random.default_rng(0)
+    >>> documents = rng.normal(size=(300, 16))
+    >>> queries = documents + rng.normal(size=(300, 16)) * np.repeat([0.1, 5], 8)
+    >>> model = InfoNCE(random_state=0).fit(np.stack([queries, documents], axis=1))
+    >>> model.search(queries[:3], documents, n_neighbors=1)[1].ravel()
+    array([0, 1, 2])
+    """
+
+    __metadata_request__fit = {"pairs": UNUSED}
+    __metadata_request__partial_fit = {"pairs": UNUSED}
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        sides: Sides = "shared",
+        temperature: float | Literal["auto"] = "auto",
+        validation_fraction: float | None = 0.1,
+        max_iter: int = 100,
+        tol: float = 0.01,
+        batch_size: int = 1024,
+        verbose: bool = False,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.sides = sides
+        self.temperature = temperature
+        self.validation_fraction = validation_fraction
+        self.max_iter = max_iter
+        self.tol = tol
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.preprocessor = preprocessor
+        self.random_state = random_state
+        self.warm_start = warm_start
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+    def _problem(self) -> AdapterProblem:
+        return AdapterProblem(
+            self.sides, self.temperature, self.validation_fraction, self.batch_size
+        )
+
+    def _validation(
+        self, pairs: ArrayLike | None, y: ArrayLike | None
+    ) -> Tuples | None:
+        if pairs is None:
+            if y is not None:
+                raise ValueError("y_val was given without pairs_val.")
+            return None
+        rows = read_training(self, pairs, _PAIRS, resume=True, name="pairs_val")
+        similar, _ = check_pair_labels(_labels(y, rows), len(rows), name="y_val")
+        if not similar.any():
+            raise ValueError("y_val marks no pair as a match, so none can be ranked.")
+        return Tuples.unweighted(rows, similar)
+
+    @atomic
+    def fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        pairs_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        calibration_params: dict[str, Any] | None = None,
+    ) -> Self:
+        """Learn the maps from pairs, then calibrate the threshold.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            Each a query and a document, or (n_pairs, 2) indicators if there is a
+            preprocessor.
+        y : array-like of shape (n_pairs,), optional
+            +1 or True for a match; -1, 0 or False for a known mismatch. By default all
+            match.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        pairs_val : array-like of shape (n_held_out, 2, n_features), optional
+            Pairs that are never trained on. They take the place of
+            `validation_fraction`, and the threshold is calibrated on them.
+        y_val : array-like of shape (n_held_out,), optional
+            Their labels, as for `y`.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration, warm = check_calibration(calibration_params), self.warm_start
+        solver = Solver.of(self, self.tol, self.random_state)
+        batching = Batching("auto", self.batch_size)
+        rows = read_training(self, pairs, _PAIRS, batching, resume=warm)
+        size = _check_size(self.n_components, self.sides, rows.n_features)
+        data = self._label(rows, _labels(y, rows), sample_weight, resume=warm)
+        validation = self._validation(pairs_val, y_val)
+        warm = warm and not self._stream_.changed(sides=self.sides)
+        earlier = self._stream_.state if warm else None
+        result, corpus = _learn(self._problem(), data, solver, earlier, validation)
+        self._adopt(result.solution, corpus, self.sides, size)
+        self._stream_ = Stream(result.solution, fixed=snapshot(sides=self.sides))
+        self._record(result)
+        return self._calibrate(_calibrating(validation or data), calibration)
+
+    @atomic
+    def partial_fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        calibration_params: dict[str, Any] | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Update the maps with a batch of pairs, and calibrate them on all so far.
+
+        The first batch is fitted as by `fit`. Each later one first tests the model
+        against the cosine, and then trains it for about one pass.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            Each a query and a document, or (n_pairs, 2) indicators if there is a
+            preprocessor.
+        y : array-like of shape (n_pairs,), optional
+            +1 or True for a match; -1, 0 or False for a known mismatch. By default all
+            match.
+        sample_weight : array-like of shape (n_tuples,), optional
+            A weight of 0 removes a tuple, and a weight of 2 repeats it.
+        calibration_params : dict, optional
+            Arguments of `calibrate_threshold`, which is applied to these pairs.
+        classes : array-like of shape (2,), optional
+            Both labels, for a stream whose first batch may hold only one.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        calibration = check_calibration(calibration_params)
+        stream = self._stream_.resume(self.random_state, sides=self.sides)
+        solver = Solver.of(self, self.tol, stream.seed)
+        rows = read_training(self, pairs, _PAIRS, resume=True)
+        size = _check_size(self.n_components, self.sides, rows.n_features)
+        batch = self._label(rows, _labels(y, rows), sample_weight, classes, resume=True)
+        result, corpus = _learn(
+            self._problem(), batch, solver, stream.state, streaming=True
+        )
+        self._adopt(result.solution, corpus, self.sides, size)
+        self._stream_ = stream.then(result.solution)
+        self._record_batch(result)
+        return self._calibrate_batch(batch, calibration)
+
+
+class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
+    """Adapt frozen embeddings so that the points of a class retrieve each other.
+
+    Every point is a query, and matches each of its classmates in the batch. See
+    :ref:`embeddings`.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The dimension of the embedding. None keeps `n_features`.
+    temperature : float or 'auto', default='auto'
+        The softmax's τ. 'auto' is an eighth of how far a match's cosine stands above a
+        stranger's, and at most 0.07; less with known mismatches, or sides='query'.
+    validation_fraction : float or None, default=0.1
+        The share of the queries on which training is judged, before it ends on all of
+        them. None holds nothing out, so nothing guards against overfitting.
+    max_iter : int, default=100
+        The most rounds, each of 5 to 40 steps.
+    tol : float, default=0.01
+        Stop once a round changes the held-out queries' mean log rank by less than this.
+    batch_size : int, default=1024
+        The queries in each step. Their documents are each other's rivals.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one.
+    unlabeled : label, 'auto' or None, default='auto'
+        The value of `y` that marks a row as unlabelled. With 'auto', negative integers
+        do, with a warning, unless the labels are exactly -1 and +1. With None, every
+        value is a class.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map L of the documents. Its rows are ordered by importance, so that the
+        first columns of the output are a good embedding too.
+    mean_ : ndarray of shape (n_features,)
+        The point μ that is subtracted from a document first.
+    query_components_ : ndarray of shape (n_components, n_features)
+        The map of the queries.
+    query_mean_ : ndarray of shape (n_features,)
+        The point that is subtracted from a query first.
+    improved_ : bool
+        Whether the learned map beat the cosine on held-out queries. If not, the model
+        ranks as the cosine does.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    loss_curve_ : ndarray
+        The objective as the solver went on; with 'sgd', on held-out data.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        temperature: float | Literal["auto"] = "auto",
+        validation_fraction: float | None = 0.1,
+        max_iter: int = 100,
+        tol: float = 0.01,
+        batch_size: int = 1024,
+        verbose: bool = False,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        unlabeled: Hashable = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.temperature = temperature
+        self.validation_fraction = validation_fraction
+        self.max_iter = max_iter
+        self.tol = tol
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.preprocessor = preprocessor
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.unlabeled = unlabeled
+
+    def _problem(self) -> AdapterProblem:
+        return AdapterProblem(
+            "shared", self.temperature, self.validation_fraction, self.batch_size
+        )
+
+    @atomic
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn the map from the classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of 0 removes a point, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        solver = Solver.of(self, self.tol, self.random_state)
+        batching = Batching("auto", self.batch_size)
+        points = read_training(self, X, _POINTS, batching, resume=self.warm_start)
+        size = params.check_n_components(self.n_components, points.n_features)
+        data = weighted(labelled(points, y, unlabeled=self.unlabeled), sample_weight)
+        earlier = self._stream_.state if self.warm_start else None
+        result, corpus = _learn(self._problem(), data, solver, earlier)
+        self._adopt(result.solution, corpus, "shared", size)
+        self._stream_ = Stream(result.solution)
+        return self._record(result)
+
+    @atomic
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Update the map with one batch of labelled points.
+
+        The first batch is fitted as by `fit`. Each later one first tests the model
+        against the cosine, and then trains it for about one pass.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : array-like of shape (n_samples,)
+            The class of each point.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of 0 removes a point, and a weight of 2 repeats it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        stream = self._stream_.resume(self.random_state)
+        solver = Solver.of(self, self.tol, stream.seed)
+        points = read_training(self, X, _POINTS, resume=True)
+        size = params.check_n_components(self.n_components, points.n_features)
+        batch = weighted(labelled(points, y, unlabeled=self.unlabeled), sample_weight)
+        result, corpus = _learn(
+            self._problem(), batch, solver, stream.state, streaming=True
+        )
+        self._adopt(result.solution, corpus, "shared", size)
+        self._stream_ = stream.then(result.solution)
+        return self._record_batch(result)
