@@ -25,9 +25,9 @@ ARTICLES = {
     "Getting started: {}": ["How do I use this {}?", "I just unpacked my {}"],
     "Recycling scheme: {}": ["Can I throw away an old {}?", "Who takes a used {}?"],
 }
-PRODUCTS = """laptop kettle bicycle sofa camera drill piano tent fridge mattress drone oven
-router kayak blender monitor treadmill projector heater keyboard fan desk speaker grill
-printer toaster guitar lamp watch scooter""".split()  # noqa: SIM905
+PRODUCTS = """laptop kettle bicycle sofa camera drill piano tent fridge mattress drone
+oven router kayak blender monitor treadmill projector heater keyboard fan desk speaker
+grill printer toaster guitar lamp watch scooter""".split()  # noqa: SIM905
 
 encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
 

@@ -18,7 +18,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _PairsClassifierMixin
-from ._fitting.adapter import AdapterDescent, Corpus
+from ._fitting.adapter import Corpus
 from ._fitting.solver import Solver
 from ._fitting.stream import Stream, snapshot
 from ._fitting.vetting import Adapter, AdapterProblem, fit_adapter, update_adapter
@@ -44,7 +44,7 @@ from .base_metric import MetricTransformer, embed_rows
 #: The points of each side whose embedding orders the components, at most.
 _ORDER_SAMPLE = 2048
 #: With matches alone a threshold is only rough, so this many serve to calibrate it.
-_ROUGH_SAMPLE = 1000
+_ROUGH_SAMPLE = 512
 
 _PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
 _RULES = {
@@ -101,9 +101,8 @@ def _unordered(adapter: Adapter | None, sides: Sides, n_features: int) -> UnitDi
     identity, zero = np.eye(n_features), np.zeros(n_features)
     if adapter is None or not adapter.verdict.is_better:
         return UnitDistance(identity, zero, identity, zero)
-    descent = AdapterDescent.of(adapter.moments, sides, adapter.units)
-    maps = descent.maps(adapter.correction).transpose(0, 2, 1) * adapter.units
-    means = descent.space.means / invertible(adapter.units)
+    maps = adapter.maps.transpose(0, 2, 1) * adapter.units
+    means = adapter.means / invertible(adapter.units)
     L = identity if sides == "query" else maps[-1]
     return UnitDistance(L, means[1], maps[0], means[0])
 

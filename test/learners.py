@@ -40,6 +40,11 @@ def is_twin(cls):
     return cls.__name__.endswith("_Supervised")
 
 
+def falls_back_on_the_cosine(cls):
+    """Tell whether it does so where it gains nothing, as on easy blobs."""
+    return takes(cls, "temperature")
+
+
 def takes_classes(cls):
     return (
         not size_of(cls)
@@ -74,6 +79,12 @@ def blobs(n=60, d=4, n_classes=3, seed=0, spread=2.0):
     angles = 2 * np.pi * y / n_classes
     X[:, :2] += spread * np.c_[np.cos(angles), np.sin(angles)][:, :d]
     return X, y
+
+
+def telling_blobs(cls, seed=0):
+    """Return blobs on which the learner has something to learn."""
+    X, y = blobs(seed=seed, spread=1.5)
+    return (X * [1, 1, 9, 9] if falls_back_on_the_cosine(cls) else X), y
 
 
 def index_tuples(y, size, n=120, seed=0):

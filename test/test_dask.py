@@ -33,8 +33,8 @@ def chunked(array, rows=25):
 
 
 def runs_on_dask(cls):
-    closed_forms = ("Covariance", "GMML", "KISSME", "MMC", "RCA", "SDML")
-    return takes(cls, "solver") or cls.__name__.startswith(closed_forms)
+    others = ("Covariance", "GMML", "InfoNCE", "KISSME", "MMC", "RCA", "SDML")
+    return takes(cls, "solver") or cls.__name__.startswith(others)
 
 
 def refuse_to_compute(*args, **kwargs):

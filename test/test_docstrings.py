@@ -10,12 +10,20 @@ from learners import LEARNERS
 
 #: Entries whose meaning is particular to the learners named, for all their twins.
 OWN_WORDING = {
-    "batch_size": {"SCML"},
-    "components_": {"GBLMNN", "HDSL", "LMkNN", "MultiMetricLMNN", "SchultzJoachims"},
+    "batch_size": {"InfoNCE", "SCML"},
+    "components_": {
+        "GBLMNN",
+        "HDSL",
+        "InfoNCE",
+        "LMkNN",
+        "MultiMetricLMNN",
+        "SchultzJoachims",
+    },
     "classes_": {"MultiMetricLMNN"},
+    "pairs": {"InfoNCE"},
     "n_triplets": {"HDSL"},
     "unlabeled": {"GBLMNN", "LFDA", "LMNN", "LMkNN", "MultiMetricLMNN", "NCA"},
-    "y": {"Covariance", "LMkNN", "MLKR"},
+    "y": {"Covariance", "InfoNCE", "LMkNN", "MLKR"},
 }
 #: Entries that each algorithm words for itself. A learner and its twin still agree.
 PARTICULAR = {

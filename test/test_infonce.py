@@ -111,6 +111,21 @@ def test_it_beats_the_cosine_and_every_tool_respects_its_sides(sides):
     assert np.array_equal(voter.kneighbors(queries)[1], best)
 
 
+def test_a_learned_map_ignores_an_offset():
+    plain, moved = (InfoNCE(random_state=0).fit(PAIRS + shift) for shift in (0, 1e8))
+    assert_close(moved.pair_score(TEST + 1e8), plain.pair_score(TEST), 1e-2)
+
+
+def test_a_warm_start_goes_on_from_the_last_model():
+    X, y = blobs(1500, 30, n_classes=20, spread=6)
+    for model, given in [
+        (InfoNCE(sides="query"), [PAIRS]),
+        (InfoNCE_Supervised(), [X, y]),
+    ]:
+        cold = model.set_params(random_state=0, warm_start=True).fit(*given).loss_curve_
+        assert model.fit(*given).loss_curve_[0] < cold[0]
+
+
 def test_separate_maps_bridge_two_spaces():
     turned, test = PAIRS.copy(), TEST.copy()
     turned[:, 0], test[:, 0] = turned[:, 0, ::-1], test[:, 0, ::-1]

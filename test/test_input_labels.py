@@ -214,7 +214,13 @@ def test_pair_labels_keep_their_own_two_values(cls):
 def test_pairs_of_one_sign(cls, sign):
     pairs, signs = arguments(cls, X, y)
     pairs, signs = pairs[signs == sign], signs[signs == sign]
-    if cls.__name__ in ("ITML", "SDML"):
+    if cls.__name__ == "InfoNCE":
+        model, probes = make(cls).fit(pairs, signs), np.stack([X[:-1], X[1:]], axis=1)
+        assert np.array_equal(
+            model.predict(probes) == 1, model.predict_proba(probes)[:, 1] > 0.5
+        )
+        assert np.mean(model.predict(pairs) == sign) > 0.6
+    elif cls.__name__ in ("ITML", "SDML"):
         model = make(cls).fit(pairs, signs)
         plain = np.linalg.norm(pairs[:, 0] - pairs[:, 1], axis=1)
         assert np.sign(plain.sum() - model.pair_distance(pairs).sum()) == sign

@@ -13,6 +13,7 @@ from learners import (
     assert_close,
     blobs,
     each,
+    falls_back_on_the_cosine,
     fit,
     indicators,
     make,
@@ -165,7 +166,7 @@ def test_scml_learns_at_any_scale(factor):
     assert np.corrcoef(scores(model, factor * X), scores(plain, X))[0, 1] > 0.99
 
 
-@each(has_distance)
+@each(lambda cls: has_distance(cls) and not falls_back_on_the_cosine(cls))
 def test_offset_does_not_matter(cls):
     model = fit(cls, X + 1e8, y)
     assert_close(scores(model, X + 1e8), scores(fit(cls, X, y), X), 2e-2)
@@ -285,6 +286,7 @@ def test_a_bad_column_is_named(cls):
 
 
 @each()
+@pytest.mark.filterwarnings("ignore:.* of identical points were left out")
 def test_identical_points_are_an_error(cls):
     with pytest.raises(ValueError, match="identical"):
         fit(cls, np.ones_like(X), y)

@@ -49,12 +49,14 @@ def test_a_kernel_map_lets_lmnn_separate_rings():
 
 
 def test_gblmnn_improves_on_its_linear_start():
-    linear, boosted = (make(cls).fit(*sticks(0)) for cls in (LMNN, GBLMNN))
-    assert np.all(np.diff(boosted.loss_curve_) < 0)
-    before, after = (
-        held_out_accuracy(m, *sticks(0), *sticks(1)) for m in (linear, boosted)
+    # The number of trees is chosen on 40 points, so it varies much with the seed.
+    boosted = [GBLMNN(random_state=seed).fit(*sticks(0)) for seed in range(4)]
+    assert np.all(np.diff(boosted[0].loss_curve_) < 0)
+    before, *after = (
+        held_out_accuracy(m, *sticks(0), *sticks(1))
+        for m in (LMNN().fit(*sticks(0)), *boosted)
     )
-    assert after > before + 0.03
+    assert np.mean(after) > before + 0.03
 
 
 def test_flattened_trees_predict_as_scikit_learns_do():

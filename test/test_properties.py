@@ -1,5 +1,7 @@
 """What must hold on any data, checked on data that Hypothesis draws."""
 
+import inspect
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from learners import (
     assert_close,
     blobs,
     each,
+    falls_back_on_the_cosine,
     fit,
     indicators,
     is_twin,
@@ -94,7 +97,11 @@ def test_the_order_of_the_rows_does_not_matter(cls, data, seed):
     assert_close(scores(shuffled, data[0]), scores(fit(cls, *data), data[0]), 1e-3)
 
 
-@each(lambda cls: not offers(cls, "get_bilinear_matrix"))
+@each(
+    lambda cls: (
+        not (offers(cls, "get_bilinear_matrix") or falls_back_on_the_cosine(cls))
+    )
+)
 @given(data, st.floats(-100, 100))
 def test_translation_does_not_matter(cls, data, shift):
     X, y = data
@@ -188,8 +195,9 @@ def test_bad_calibration_is_named(cls):
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(pairs, signs, calibration_params=options)
-    with pytest.raises(ValueError, match="not both"):
-        model.fit(pairs, signs, calibration_params={}, threshold_params={})
+    if "threshold_params" in inspect.signature(cls.fit).parameters:
+        with pytest.raises(ValueError, match="not both"):
+            model.fit(pairs, signs, calibration_params={}, threshold_params={})
     with pytest.raises(ValueError, match="both similar and dissimilar"):
         model.calibrate_threshold(pairs, np.ones(120), "max_tnr", 0.5)
 

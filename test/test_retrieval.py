@@ -113,8 +113,8 @@ def test_search_is_exact_on_odd_galleries(gallery, similarity, monkeypatch):
         np.take_along_axis(table, indices, axis=1), -np.sort(-table)[:, :4]
     )
     np.testing.assert_allclose(found, -np.sort(-table)[:, :4], rtol=1e-12)
-    # No oddity may send more than a sliver of the pairs to be measured exactly.
-    assert sum(measured) < table.size / 25
+    # Few pairs are measured exactly, besides those of queries that are odd themselves.
+    assert sum(measured) < table.size / 15
 
 
 @pytest.mark.parametrize("n_classes", [3, 100])

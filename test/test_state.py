@@ -18,6 +18,7 @@ from learners import (
     assert_close,
     blobs,
     each,
+    falls_back_on_the_cosine,
     fit,
     indicators,
     make,
@@ -25,6 +26,7 @@ from learners import (
     scores,
     size_of,
     takes,
+    telling_blobs,
 )
 from scipy.linalg import toeplitz
 from sklearn.base import clone
@@ -105,7 +107,9 @@ CHANGES = {
     "scale": 0.01,
     "shrinkage": 0.5,
     "shuffle": False,
+    "sides": "query",
     "solver": "sgd",
+    "temperature": 0.5,
     "sparsity_param": 0.5,
     "t": 0.2,
     "weights": np.arange(180),
@@ -139,6 +143,8 @@ def needed_for(cls, name):
         return {"regularization": 50.0}
     if name == "solver":
         return {"batch_size": 8}
+    if name == "validation_fraction" and falls_back_on_the_cosine(cls):
+        return {}
     if takes(cls, "validation_fraction"):
         return {"validation_fraction": None, "max_iter": 5}
     return {}
@@ -147,6 +153,7 @@ def needed_for(cls, name):
 @each()
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_every_argument_has_its_effect(cls):
+    X, y = telling_blobs(cls)
     for name in set(defaults(cls)) - TESTED_APART - set(old_spellings(cls)):
         base = needed_for(cls, name)
         changed = base | {name: (CHANGES | WITHOUT_EFFECT)[name]}
@@ -164,8 +171,9 @@ def test_a_looser_tolerance_stops_sooner_and_higher(cls):
         options, data = {"early_stopping": False, "max_iter": 99}, blobs(d=30)
     loose, tight = (fit(cls, *data, **options | {name: tol}) for tol in (1e3, 1e-9))
     assert loose.n_iter_ < tight.n_iter_
-    # An online loss need not fall from one pass to the next.
-    assert takes(cls, "shuffle") or loose.loss_curve_[-1] > tight.loss_curve_[-1]
+    # Neither an online loss nor a held-out one need fall from one pass to the next.
+    noisy = takes(cls, "shuffle") or falls_back_on_the_cosine(cls)
+    assert noisy or loose.loss_curve_[-1] > tight.loss_curve_[-1]
 
 
 @each(old_spellings)
@@ -196,7 +204,8 @@ def test_no_argument_is_modified(cls):
     options = {
         n: frozen(np.eye(4) + 0.1) for n in ("init", "prior", "basis") if takes(cls, n)
     }
-    extras = {"bounds": [0, 20], "weights": np.ones(120), "sample_weight": np.ones(120)}
+    ones = np.ones(120 if size_of(cls) else 60)
+    extras = {"bounds": [0, 20], "weights": ones, "sample_weight": ones}
     extras = {
         n: frozen(v)
         for n, v in extras.items()
@@ -360,7 +369,7 @@ def test_stopping_at_max_iter_warns(cls):
     assert (model.n_iter_, model.converged_) == (1, False)
 
 
-@each(lambda cls: takes(cls, "warm_start"))
+@each(lambda cls: takes(cls, "warm_start") and not falls_back_on_the_cosine(cls))
 def test_a_warm_start_goes_on_from_the_last_model(cls):
     for options in [{}] + [{"diagonal": True}] * takes(cls, "diagonal"):
         model = fit(cls, X, y, **options, **strict(cls))

@@ -14,6 +14,7 @@ from learners import (
     scores,
     size_of,
     takes,
+    telling_blobs,
 )
 from sklearn.base import clone
 from sklearn.model_selection import learning_curve
@@ -76,9 +77,16 @@ def test_the_pairs_that_are_kept_stand_for_all_by_weight():
 
 @each(streams)
 def test_a_changed_argument_takes_effect_or_is_an_error(cls):
-    batches = [arguments(cls, *blobs(seed=seed)) for seed in (0, 1)]
+    batches = [arguments(cls, *telling_blobs(cls, seed)) for seed in (0, 1)]
     # These steer only `fit`.
-    idle = {"solver", "n_passes", "output_iter", "shuffle", *WITHOUT_EFFECT}
+    idle = {
+        "solver",
+        "n_passes",
+        "output_iter",
+        "shuffle",
+        "validation_fraction",
+        *WITHOUT_EFFECT,
+    }
     changes = CHANGES | {"random_state": 5} if takes(cls, "unlabeled") else CHANGES
     if takes(cls, "t"):  # which is in the unit of a scatter
         changes = changes | {"regularization": 500.0}

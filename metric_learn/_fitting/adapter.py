@@ -1,7 +1,7 @@
 """Stochastic descent of InfoNCE's loss, from a closed form.
 
-A map is kept as ``start @ correction``. The start whitens the differences of matches,
-and so improves with every pair that is seen; the descent finds the correction.
+A map is ``start @ correction``. The start whitens the differences of matches, and so
+improves with every pair that is seen; the descent finds the correction.
 """
 
 from __future__ import annotations
@@ -263,14 +263,14 @@ class AdapterDescent:
             size,
         )
 
-    def maps(self, correction: Array | None) -> Array:
+    def maps(self, correction: Array | None = None) -> Array:
         """Return the maps that a correction stands for; None leaves the start."""
         maps = self.start if correction is None else self.start @ correction
         return np.broadcast_to(maps, self.left.shape).astype(np.float32)
 
     def correction(self, maps: Array) -> Array:
         """Return the correction that the maps stand for."""
-        return (self.inverse_start @ maps).astype(np.float32)
+        return self.inverse_start @ maps
 
     def advance(
         self,

@@ -34,7 +34,7 @@ _FINISH_SHARE = 1 / 4
 #: In those steps, the held-out queries join this many times as many others.
 _COMPANY = 2
 #: The standard errors by which a map must beat the cosine to replace it.
-_SIGNIFICANCE = 1.5
+_SIGNIFICANCE = 2
 #: The fewest steps on one batch of a stream.
 _LEAST_STEPS = 3
 
@@ -79,7 +79,8 @@ class Adapter:
 
     units: Array
     moments: MatchMoments
-    correction: Array | None
+    means: Array
+    maps: Array
     n_steps: int
     verdict: Verdict
 
@@ -194,8 +195,7 @@ def fit_adapter(
     """Return the adapter, from the `earlier` one; None if no two points match."""
     if not corpus.matches.n_matched:
         return Result(None, [], converged=True)
-    rng, correction = solver.rng(), earlier.correction if earlier else None
-    trials = []
+    rng, trials = solver.rng(), []
     for held, exam in _folds(corpus, problem.validation_fraction, validation, rng):
         train = corpus.select(~held)
         moments = train.moments(units, rng)
@@ -204,9 +204,16 @@ def fit_adapter(
             _Trial(moments, descent, train.batches(problem.batch_size, rng), held, exam)
         )
     if not trials:
-        untested = Adapter(units, corpus.moments(units, rng), correction, 0, Verdict())
+        moments = corpus.moments(units, rng)
+        descent = AdapterDescent.of(moments, problem.sides, units)
+        untested = Adapter(
+            units, moments, descent.space.means, descent.maps(), 0, Verdict()
+        )
         return Result(untested, [], converged=True)
-    starts = [Momentum.at(trial.descent.maps(correction)) for trial in trials]
+    starts = [
+        Momentum.at(earlier.maps if earlier else trial.descent.maps())
+        for trial in trials
+    ]
     result = solver.run(_descend, trials, starts, problem.temperature, tol=solver.tol)
     verdict = total(
         Verdict.of(trial.descent.space, state.mean, trial.exam)
@@ -221,7 +228,8 @@ def fit_adapter(
         Adapter(
             units,
             trials[0].moments,
-            descent.correction(state.mean),
+            descent.space.means,
+            state.mean,
             state.count,
             verdict,
         )
@@ -237,7 +245,7 @@ def update_adapter(
     rng, units = solver.rng(), earlier.units
     before = AdapterDescent.of(earlier.moments, problem.sides, units)
     exam = _exam(batch, batch.matches, batch.matches, rng)
-    verdict = Verdict.of(before.space, before.maps(earlier.correction), exam)
+    verdict = Verdict.of(before.space, earlier.maps, exam)
 
     moments = earlier.moments + batch.moments(units, rng)
     descent = AdapterDescent.of(moments, problem.sides, units)
@@ -247,13 +255,15 @@ def update_adapter(
         1, batch.matches.n_matched / min(problem.batch_size, moments.queries.count)
     )
     descent = replace(descent, size=descent.size * np.sqrt(share))
-    state = Momentum.at(descent.maps(earlier.correction))
+    state = Momentum.at(descent.maps(before.correction(earlier.maps)))
     with progress_bar(solver.name, solver.verbose) as report:
         batches = islice(batch.batches(problem.batch_size, rng), n)
         state, loss = descent.advance(
             state, batches, problem.temperature, earlier.n_steps
         )
         report(loss)
-    correction, n_steps = descent.correction(state.mean), earlier.n_steps + n
-    adapter = Adapter(units, moments, correction, n_steps, earlier.verdict + verdict)
+    means, n_steps = descent.space.means, earlier.n_steps + n
+    adapter = Adapter(
+        units, moments, means, state.mean, n_steps, earlier.verdict + verdict
+    )
     return Result(adapter, [loss], converged=False)

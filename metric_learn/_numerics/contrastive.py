@@ -156,10 +156,15 @@ def log_ranks(U: Array, V: Array, batch: Batch) -> Array:
     Unlike the loss, this does not rise when a model is only too sure of itself.
     """
     matches, mismatches = batch.pairs[batch.similar], batch.pairs[~batch.similar]
-    i, j = matches[np.unique(matches[:, 0], return_index=True)[1]].T
-    cosines = U @ V.T
-    own, others = cosines[i, j], np.sort(cosines[tuple(mismatches.T)])
-    for places in (matches, batch.ignored):
-        cosines[tuple(places.T)] = -np.inf
-    ahead = np.count_nonzero(cosines[i] >= own[:, None], axis=1)
-    return np.log1p(ahead) + np.log1p(len(others) - others.searchsorted(own))
+    chosen = matches[np.unique(matches[:, 0], return_index=True)[1]]
+
+    def of_tile(rows: slice) -> tuple[Array, Array, Array]:
+        tile, (i, j) = U[rows] @ V.T, _entries(chosen, rows)[1]
+        own, others = tile[i, j], tile[_entries(mismatches, rows)[1]]
+        for places in (matches, batch.ignored):
+            tile[_entries(places, rows)[1]] = -np.inf
+        return np.count_nonzero(tile[i] >= own[:, None], axis=1), own, others
+
+    found = parallel_map(of_tile, slices(len(U), _TILE_ROWS))
+    ahead, own, others = map(np.concatenate, zip(*found, strict=True))
+    return np.log1p(ahead) + np.log1p(len(others) - np.sort(others).searchsorted(own))

@@ -27,8 +27,8 @@ Evidence: TypeAlias = tuple[Array, float]
 #: Spreads within this factor of the typical one are ordinary, as those of real tables
 #: are. The unit of such a column is the user's choice, and is respected.
 _ORDINARY = 1e4
-#: A column whose spread is this many times its interquartile range is wide through a few
-#: outliers, which is nobody's choice. It is ordinary only within the second factor.
+#: A column whose spread is this many times its interquartile range is wide through a
+#: few outliers, which is nobody's choice. It is ordinary only within the second factor.
 _HEAVY_TAIL, _ORDINARY_IF_HEAVY = 15, 10
 #: A signal counts from this many standard errors, plus this much, on.
 _SIGNIFICANCE, _LEAST_SIGNAL = 3, 0.02
