@@ -117,13 +117,13 @@ def test_a_learned_map_ignores_an_offset():
 
 
 def test_a_warm_start_goes_on_from_the_last_model():
-    X, y = blobs(1500, 30, n_classes=20, spread=6)
+    turned = np.stack([PAIRS[:, 0, ::-1], PAIRS[:, 1]], axis=1)
     for model, given in [
-        (InfoNCE(sides="query"), [PAIRS]),
-        (InfoNCE_Supervised(), [X, y]),
+        (InfoNCE(sides="query"), [turned]),
+        (InfoNCE_Supervised(), blobs(1500, 30, n_classes=20, spread=6)),
     ]:
         cold = model.set_params(random_state=0, warm_start=True).fit(*given).loss_curve_
-        assert model.fit(*given).loss_curve_[0] < cold[0]
+        assert model.fit(*given).loss_curve_[0] < cold[1]
 
 
 def test_separate_maps_bridge_two_spaces():
@@ -143,18 +143,20 @@ def test_it_never_falls_below_a_cosine_that_is_already_right(sides, n):
 
 
 def test_pairs_that_teach_nothing_leave_the_cosine_exactly():
-    shuffled = np.stack([PAIRS[:, 0], task(600, 5)[:, 1]], axis=1)
-    streamed = InfoNCE(random_state=0)
-    for batch in np.split(shuffled, 6):
-        streamed.partial_fit(batch)
-    for model in (
-        InfoNCE(random_state=0).fit(shuffled),
-        InfoNCE().fit(PAIRS, np.zeros(600)),
-        streamed,
+    assert not InfoNCE().fit(PAIRS, np.zeros(600)).improved_
+    models = []
+    for seed, pairs in enumerate(
+        np.random.default_rng(0).normal(size=(10, 600, 2, 16))
     ):
-        assert not model.improved_
-        Z = model.transform(TEST[:, 1])
-        assert_close(Z @ Z.T, unit(TEST[:, 1]) @ unit(TEST[:, 1]).T)
+        models += [InfoNCE(random_state=seed).fit(pairs), InfoNCE(random_state=seed)]
+        for batch in np.split(pairs, 6):
+            models[-1].partial_fit(batch)
+    # The verdict is a test of significance, so chance passes it now and then.
+    unchanged = [model for model in models if not model.improved_]
+    assert len(unchanged) >= 17
+    for model in unchanged:
+        Z = model.transform(TEST[:99, 1])
+        assert_close(Z @ Z.T, unit(TEST[:99, 1]) @ unit(TEST[:99, 1]).T)
 
 
 def test_the_first_columns_are_the_smaller_model():
