@@ -71,6 +71,8 @@ def from_stored(cls: type, stored: State) -> State:
     """Return today's attributes, given those that any release stored."""
     # An argument that was added since has its default.
     state = constructor_defaults(library_class(cls)) | _revived(stored)
+    if library_class(cls).__name__ == "NCA" and "loss" not in stored:
+        state["loss"] = "errors"  # the only one then, which a stream must go on with
     if "preprocessor_" in state:
         _migrate_0_7(cls, state)
     _migrate_1_0(state)

@@ -20,6 +20,7 @@ from ._fitting.neighborhood import (
     NeighborhoodProblem,
     Shrinkage,
     fit_neighborhood,
+    is_stochastic,
     load_sorted,
     starting_point,
     update_neighborhood,
@@ -27,13 +28,14 @@ from ._fitting.neighborhood import (
 from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import Array, Objective, squared_norms, tiles
+from ._numerics.arrays import Array, Objective, as_float, squared_norms, tiles
 from ._numerics.blocks import penalised, total
 from ._numerics.coordinates import Coordinates
 from ._numerics.labelled import Labelled
 from ._numerics.margins import (
     Impostors,
     MarginLoss,
+    cell_loss,
     impostor_search,
     in_blocks,
     target_neighbors,
@@ -150,26 +152,25 @@ class LMNNProblem:
         targets = target_neighbors(Z, labels, self.n_neighbors)
         return LMNNLoss(coordinates.project(X), labels, targets, self.mu)
 
-    def batch_loss(
-        self, coordinates: Coordinates, X: Array, labels: Array
-    ) -> Objective:
+    def batch_loss(self, W: Array, labels: Array) -> Objective:
         """Return the loss, with the targets chosen under the very map that it is given.
 
         A batch lacks a point's true neighbours anyway, and its Euclidean ones are so
         far off that pulling them in would flatten the metric.
         """
-        W = coordinates.project(X)
+        k = min(self.n_neighbors, len(W))
 
         def loss(L: Array) -> tuple[float, Array]:
-            targets = target_neighbors(W @ L.T, labels, self.n_neighbors)
-            return LMNNLoss(W, labels, targets, self.mu)(L)
+            Z = W @ L.T.astype(W.dtype)
+            value, slopes = cell_loss(Z, labels, k, self.mu)
+            return value, as_float(slopes.T @ W)
 
         return loss
 
-    def with_loss(self, make_loss: LossMaker) -> NeighborhoodProblem:
+    def with_loss(self, exact: LossMaker | None = None) -> NeighborhoodProblem:
         """Return the problem in the form that the shared solvers take."""
         return NeighborhoodProblem(
-            make_loss, self.init, self.n_components, self.shrinkage
+            self.batch_loss, self.init, self.n_components, self.shrinkage, exact
         )
 
 
@@ -180,10 +181,8 @@ def _fit_pass(
     earlier: Array | None,
     guide: Array | None,
 ) -> Result[Array]:
-    if solver.batching.applies_to(data.points):
-        return fit_neighborhood(
-            problem.with_loss(problem.batch_loss), data, solver, earlier
-        )
+    if is_stochastic(data, solver):
+        return fit_neighborhood(problem.with_loss(), data, solver, earlier)
     shared = problem.with_loss(partial(problem.loss, guide))
     if data.points.is_remote:
         return fit_neighborhood(shared, data, solver, earlier)
@@ -402,7 +401,7 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         problem, solver = self._settings(stream.seed)
         points = self._read_batch(X, _ACCEPTS, solver.batching)
         batch = classified(points, y, self.unlabeled)
-        shared = problem.with_loss(problem.batch_loss)
+        shared = problem.with_loss()
         result, progress = update_neighborhood(
             shared, batch, solver, self._earlier(), stream.state
         )

@@ -55,10 +55,6 @@ def mlkr_loss(X: Array, y: Array) -> Objective:
     return partial(softmax_objective, X, partial(_tile_loss, y_and_ones))
 
 
-def _make_loss(coordinates: Coordinates, X: Array, y: Array) -> Objective:
-    return mlkr_loss(coordinates.project(X), y)
-
-
 def _standardised(
     points: Rows, y: ArrayLike, scale: float | None = None
 ) -> tuple[Labelled, float]:
@@ -165,7 +161,7 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     def _settings(self, seed: Seed) -> tuple[NeighborhoodProblem, Solver]:
         shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA)
         problem = NeighborhoodProblem(
-            _make_loss, self.init, self.n_components, shrinkage
+            mlkr_loss, self.init, self.n_components, shrinkage
         )
         tol = DEFAULT_TOL if self.tol is None else self.tol
         return problem, Solver.batched(self, tol, seed)

@@ -1,8 +1,9 @@
 """Neighbourhood Components Analysis (Goldberger et al., 2004).
 
 Each point picks a neighbour with probability ``p_ij ∝ exp(-|L (x_i - x_j)|²)``.
-Minimise the expected number of points whose pick is of another class,
-``n - Σ_i Σ_{j in class(i)} p_ij``.
+With ``p_i`` its chance to pick one of its class, minimise the expected errors
+``Σ (1 - p_i)``, or ``-Σ log p_i``. Both are limits of
+``(1 + c) Σ log((1 + c) / (p_i + c))``, for a *cushion* c.
 """
 
 from __future__ import annotations
@@ -37,11 +38,16 @@ from .base_metric import MahalanobisMixin
 
 #: The weight of ``alpha='auto'``: enough to keep small, wide data from overfitting.
 _AUTO_ALPHA = 0.2
+#: The cushion of each `loss`. The pure logarithm chases outliers, and the errors give
+#: up too soon on a point that is wrong; 'auto' lies between.
+_CUSHIONS = {"errors": np.inf, "auto": 0.3, "log": 1e-10}
 _ACCEPTS = Accepts(dask=True, wide=True)
 
 
-def _tile_loss(labels: Array, tile: Array, rows: slice) -> tuple[float, Array]:
-    """Return the expected errors; their slope is ``p_ij (same_ij - p_i)``."""
+def _tile_loss(
+    labels: Array, cushion: float, tile: Array, rows: slice
+) -> tuple[float, Array]:
+    """Return the loss; the slope of ``-p_i`` is ``p_ij (same_ij - p_i)``."""
     span = class_span(labels, rows)
     own = tile[:, span]
     sums = tile.dot(np.ones(tile.shape[1], tile.dtype))  # @ would hold the GIL
@@ -53,16 +59,17 @@ def _tile_loss(labels: Array, tile: Array, rows: slice) -> tuple[float, Array]:
     # Factoring p_i out of the slope leaves the other classes' columns untouched.
     boost = 1 / np.where(right > 0, right, 1)[:, None]
     own *= 1 - (boost if same is None else boost * same)
-    return len(tile) - right.sum(dtype=float), -right / sums
+    if cushion == np.inf:
+        return len(tile) - right.sum(dtype=float), -right / sums
+    # A point without classmates has nothing to pick, and counts for nothing.
+    losses = np.log((1 + cushion) / (right[right > 0] + cushion))
+    slopes = (1 + cushion) / (right + cushion)
+    return (1 + cushion) * losses.sum(dtype=float), -slopes * right / sums
 
 
-def nca_loss(X: Array, labels: Array) -> Objective:
+def nca_loss(X: Array, labels: Array, cushion: float = np.inf) -> Objective:
     """Return the loss of points that are sorted by class."""
-    return partial(softmax_objective, X, partial(_tile_loss, labels))
-
-
-def _make_loss(coordinates: Coordinates, X: Array, labels: Array) -> Objective:
-    return nca_loss(coordinates.project(X), labels)
+    return partial(softmax_objective, X, partial(_tile_loss, labels, cushion))
 
 
 class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
@@ -91,6 +98,9 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
         Seeds whatever is drawn at random. An int makes the fit reproducible.
+    loss : {'auto', 'errors', 'log'}, default='auto'
+        The paper's first objective, the expected errors, or its second, the negative
+        log-likelihood. 'auto' lies between the two, but with ``alpha=0`` is the first.
     alpha : float or 'auto', default='auto'
         The weight of a penalty that pulls the metric toward its start. 0 gives the
         published objective; the effect of 'auto' fades as the data grows.
@@ -129,7 +139,10 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     (150, 2)
     """
 
-    _rules = {"tol": params.NON_NEGATIVE | params.NONE}
+    _rules = {
+        "tol": params.NON_NEGATIVE | params.NONE,
+        "loss": params.one_of(*_CUSHIONS),
+    }
     _stream_: Stream[Progress[Coordinates]] = Stream(Progress())
 
     def __init__(
@@ -142,6 +155,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
         *,
+        loss: Literal["auto", "errors", "log"] = "auto",
         alpha: float | Literal["auto"] = "auto",
         solver: SolverName = "auto",
         batch_size: int = 1024,
@@ -155,6 +169,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.random_state = random_state
+        self.loss = loss
         self.alpha = alpha
         self.solver = solver
         self.batch_size = batch_size
@@ -163,9 +178,9 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
 
     def _settings(self, seed: Seed) -> tuple[NeighborhoodProblem, Solver]:
         shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA)
-        problem = NeighborhoodProblem(
-            _make_loss, self.init, self.n_components, shrinkage
-        )
+        name = "errors" if self.loss == "auto" and self.alpha == 0 else self.loss
+        loss = partial(nca_loss, cushion=_CUSHIONS[name])
+        problem = NeighborhoodProblem(loss, self.init, self.n_components, shrinkage)
         tol = DEFAULT_TOL if self.tol is None else self.tol
         return problem, Solver.batched(self, tol, seed)
 

@@ -4,8 +4,9 @@ One loss serves all the points at once, random batches, Dask blocks and streams.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,17 +17,20 @@ from .._numerics.blocks import penalised, sum_objectives, total
 from .._numerics.classes import Classes
 from .._numerics.coordinates import Coordinates
 from .._numerics.labelled import Labelled
+from .._numerics.rows import Rows
 from .._numerics.sampling import canonical_classes, canonical_order
 from .._numerics.starts import choose_start
-from .._solvers import Adam, Result, lbfgs, sgd
+from .._solvers import Adam, Result, lbfgs
+from .._solvers.momentum import ROUND, cooled_descent
 from .._typing import Init
 from .._util.inputs import refuse_dask
 from .._util.limits import check_width
 from .._util.matrices import check_init
-from .solver import SGD_TOL, Solver
+from .cell_batches import CellBatches, Loss, groups_of
+from .solver import Solver
 from .stream import Progress, descend
 
-#: Makes an objective of coordinates, and of points and targets sorted by class.
+#: Makes an objective of coordinates, and of raw points and targets sorted by class.
 LossMaker: TypeAlias = Callable[[Coordinates, Array, Array], Objective]
 
 #: The `tol` of None: these losses overfit, so solving them closely does harm.
@@ -41,8 +45,14 @@ _DAMPING = 100
 _LEAST_DAMPING = 1e-4
 #: The fewest points from which a start is chosen, however small the batches.
 _START_SAMPLE = 256
-#: Held-out points: fewer say nothing about the loss, and more batches only cost time.
-_LEAST_HELD_OUT, _HELD_OUT_BATCHES = 200, 8
+#: With more points or values, batches are faster than L-BFGS, and overfit less.
+_EXACT_POINTS, _EXACT_VALUES = 500, 25_000
+#: The points that set up a fit on batches: enough to judge LDA's start.
+_SETUP_PER_FEATURE, _LEAST_SETUP, _MOST_SETUP = 20, 2048, 12_000
+#: Its steps cool down over this many passes over the data, within bounds on the rounds.
+_PASSES, _LEAST_ROUNDS, _MOST_ROUNDS = 10, 4, 16
+#: A batch is at most this share of the data.
+_BATCH_SHARE = 1 / 3
 
 _IN_MEMORY = (
     "Reduce them first with PCA or TruncatedSVD. Or, with fewer rows than features, "
@@ -79,19 +89,36 @@ class Shrinkage:
 
 @dataclass(frozen=True)
 class NeighborhoodProblem:
-    """A loss, the map to start it from, and the pull back toward that."""
+    """A loss, the map to start it from, and the pull back toward that.
 
-    make_loss: LossMaker
+    `exact` takes the place of the loss under L-BFGS, if that needs the raw points.
+    """
+
+    loss: Loss
     init: Init
     n_components: int | None
     shrinkage: Shrinkage
+    exact: LossMaker | None = None
+
+    def make_loss(self, coordinates: Coordinates, X: Array, y: Array) -> Objective:
+        """Return the loss of raw points."""
+        if self.exact is not None:
+            return self.exact(coordinates, X, y)
+        return self.loss(coordinates.project(X), y)
+
+
+def is_stochastic(data: Labelled, solver: Solver) -> bool:
+    """Tell whether these points are fitted on random batches."""
+    n, d = data.points.shape
+    most = _EXACT_POINTS if n * min(n, d) <= _EXACT_VALUES else 0
+    return replace(solver.batching, max_points=most).applies_to(data.points)
 
 
 def fit_neighborhood(
     problem: NeighborhoodProblem, data: Labelled, solver: Solver, earlier: Array | None
 ) -> Result[Array]:
     """Return the components, from the `earlier` ones if there are any."""
-    if solver.batching.applies_to(data.points):
+    if is_stochastic(data, solver):
         return _fit_stochastic(problem, data, solver, earlier)
     if data.points.is_remote:
         coordinates, loss = _remote_loss(problem, data, solver)
@@ -118,7 +145,7 @@ def update_neighborhood(
     """Return the components after one more batch of a stream, and its progress."""
     refuse_dask(batch.points.data, "partial_fit")
     rng, seen = solver.rng(), progress.seen + len(batch)
-    groups = _groups(batch, rng)
+    groups = groups_of(batch.target, rng)
     coordinates = progress.coordinates or _sampled_coordinates(
         problem, batch, groups, solver, rng, seen
     )
@@ -131,20 +158,24 @@ def update_neighborhood(
     )
 
 
-def load_sorted(
-    problem: NeighborhoodProblem, data: Labelled, solver: Solver
-) -> tuple[Coordinates, Array, Array]:
-    """Return the coordinates, and all the points and targets in a canonical order.
+def _sorted(data: Labelled) -> tuple[Array, Array]:
+    """Return all the points and targets in a canonical order.
 
     With one order of summation, shuffled rows give the very same model.
     """
     X = data.points.read()
     if data.has_classes:
         order, y = canonical_classes(X, data.target)
-    else:
-        order = canonical_order(X, data.target)
-        y = data.target[order]
-    X = X[order]
+        return X[order], y
+    order = canonical_order(X, data.target)
+    return X[order], data.target[order]
+
+
+def load_sorted(
+    problem: NeighborhoodProblem, data: Labelled, solver: Solver
+) -> tuple[Coordinates, Array, Array]:
+    """Return the coordinates, and all the points and targets in a canonical order."""
+    X, y = _sorted(data)
     return _coordinates(problem, X, y, solver, len(X), span=True), X, y
 
 
@@ -196,12 +227,6 @@ def _sampled_coordinates(
     return _coordinates(problem, X, y, solver, n_rows, span=False)
 
 
-def _groups(data: Labelled, rng: Generator, part: Array | None = None) -> Classes:
-    """Lay out the rows to draw batches from: all, or those in `part`."""
-    codes = data.target if data.has_classes else np.zeros(len(data), np.intp)
-    return Classes(codes if part is None else np.where(part, codes, -1), rng)
-
-
 @dataclass(frozen=True)
 class _Batches:
     """Objectives of random batches, each weighed so that it stands for `n_rows`."""
@@ -224,23 +249,36 @@ class _Batches:
 def _fit_stochastic(
     problem: NeighborhoodProblem, data: Labelled, solver: Solver, earlier: Array | None
 ) -> Result[Array]:
-    n, size, rng = len(data), solver.batching.size, solver.rng()
-    groups = held_groups = _groups(data, rng)
-    coordinates = _sampled_coordinates(problem, data, groups, solver, rng, n)
-    if (n_held := min(n // 10, _HELD_OUT_BATCHES * size)) >= _LEAST_HELD_OUT:
-        held = np.zeros(n, bool)
-        held[groups.draw_batch(n_held, rng)] = True
-        groups, held_groups = _groups(data, rng, ~held), _groups(data, rng, held)
-    batches = _Batches(problem, coordinates, data, size, n, rng)
-    n_batches = min(-(-len(held_groups) // size), _HELD_OUT_BATCHES)
-    watched = [batches.draw(held_groups) for _ in range(n_batches)]
-
-    def held_out(A: Array) -> tuple[float, Array]:
-        loss, gradient = total(objective(A) for objective in watched)
-        return loss / n_batches, gradient / n_batches
-
-    draw, start = partial(batches.draw, groups), starting_point(coordinates, earlier)
-    result = solver.run(sgd, draw, held_out, start, tol=max(solver.tol, SGD_TOL))
+    n, rng = len(data), solver.rng()
+    if loaded := not solver.batching.applies_to(data.points):
+        # Up to here a default fit is repeatable, whatever the seed and the order.
+        X, y = _sorted(data)
+        data = Labelled(Rows(X), y)
+        rng = np.random.default_rng(0) if solver.random_state is None else rng
+    groups = groups_of(data.target, rng)
+    d = data.points.n_features
+    sample = min(max(_SETUP_PER_FEATURE * d, _LEAST_SETUP), _MOST_SETUP)
+    wide = loaded and d > min(n, sample)
+    rows = groups.draw_batch(n if wide else sample, rng)
+    X, y = data.points.select(rows).read(), data.target[rows]
+    coordinates = _coordinates(problem, X, y, solver, n, span=wide)
+    size = min(most := solver.batching.size, ceil(_BATCH_SHARE * n))
+    objective: Objective = CellBatches(
+        problem.loss, coordinates, data, groups, size, most, rng
+    )
+    # So short a descent stays near its start unasked, and the penalty costs d³ a step.
+    if problem.shrinkage.alpha != "auto":
+        objective = penalised(objective, problem.shrinkage.penalty(coordinates, n))
+    rounds = round(_PASSES * n / (size * ROUND))
+    result = solver.run(
+        cooled_descent,
+        objective,
+        starting_point(coordinates, earlier),
+        coordinates.spreads(),
+        n_rounds=min(max(rounds, _LEAST_ROUNDS), _MOST_ROUNDS),
+        tol=solver.tol,
+        floor=LOSS_FLOOR * n,
+    )
     return result.with_solution(coordinates.components(result.solution))
 
 
@@ -261,7 +299,7 @@ def _remote_loss(
     problem: NeighborhoodProblem, data: Labelled, solver: Solver
 ) -> tuple[Coordinates, Objective]:
     rng = solver.rng()
-    groups = _groups(data, rng)
+    groups = groups_of(data.target, rng)
     coordinates = _sampled_coordinates(problem, data, groups, solver, rng, len(data))
     # Blocks as stored may each hold a single class, so they are mixed first.
     order = groups.mixed_order(rng)

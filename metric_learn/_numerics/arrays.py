@@ -56,12 +56,19 @@ def squared_norms(X: Matrix) -> Array:
     return row_dots(X, X)
 
 
-def single_if_safe(X: Array, embedded: Array | None = None) -> Array:
-    """Return centred points in float32, if that pays and keeps distances near 1."""
-    Z = X if embedded is None else embedded
-    if len(X) < _SINGLE_PAYS or np.median(squared_norms(Z)) > _SINGLE_REACH:
-        return X
-    return X.astype(np.float32)
+def few_rows(X: Array) -> Array:
+    """Return enough rows, from all over `X`, for a rough median."""
+    return X[:: -(-len(X) // 15)]
+
+
+def single_is_safe(n: int, some: Array) -> bool:
+    """Tell whether float32 pays for `n` centred points, and keeps distances near 1."""
+    return n >= _SINGLE_PAYS and np.median(squared_norms(some)) <= _SINGLE_REACH
+
+
+def single_if_safe(Z: Array) -> Array:
+    """Return centred points in float32, if that is safe."""
+    return Z.astype(np.float32) if single_is_safe(len(Z), few_rows(Z)) else Z
 
 
 def scatter(V: Array, weights: Array) -> Array:
@@ -107,4 +114,4 @@ def unit_length(Z: Array) -> tuple[Array, Array]:
 
 def typical_row(X: Array) -> Array:
     """Return the median of a few rows, which no outlier can move."""
-    return np.median(X[:: -(-len(X) // 15)], axis=0)
+    return np.median(few_rows(X), axis=0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, single_if_safe
+from .arrays import Array, few_rows, single_is_safe
 from .linalg import log_det_gram, triangular
 from .starts import Start
 from .units import invertible
@@ -51,8 +51,17 @@ class Coordinates:
 
     def project(self, X: Array) -> Array:
         """Express points in these coordinates, in float32 if that is precise enough."""
-        W = (X - self.mean) @ self.basis
-        return single_if_safe(W, W @ self.start.T)
+        X = X - self.mean
+        if not single_is_safe(len(X), few_rows(X) @ self.basis @ self.start.T):
+            return X @ self.basis
+        # In the data's own units, float32 might overflow.
+        units = invertible(np.abs(self.basis).max(axis=1))
+        X *= units
+        return X.astype(np.float32) @ (self.basis / units[:, None]).astype(np.float32)
+
+    def spreads(self) -> Array:
+        """Return the spread that the start gives to each coordinate."""
+        return 1 / np.linalg.norm(self.relative, axis=1)
 
     def components(self, A: Array) -> Array:
         """Return the map L that A stands for."""

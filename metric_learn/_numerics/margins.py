@@ -128,3 +128,31 @@ class MarginLoss:
         """Return the loss and its derivative by each d_ij, given all the `hinges`."""
         mu, pull = self._mu, np.sum(self.reach[self._exists] - 1, dtype=float)
         return mu * pull + (1 - mu) * hinge, (mu + (1 - mu) * per_target) * self._exists
+
+
+def cell_loss(Z: Array, labels: Array, k: int, mu: float) -> tuple[float, Array]:
+    """Return the loss of a few points, and its gradient by each of them.
+
+    The targets are the `k` nearest of each one's class, as they lie now.
+    """
+    left, right = distance_factors(Z - Z.mean(axis=0))
+    distances, each = left @ right, np.arange(len(Z))
+    same = labels[:, None] == labels
+    own = np.where(same, distances, np.inf)
+    own[each, each] = np.inf
+    targets, pulled = np.empty((k, len(Z)), np.intp), np.empty((k, len(Z)), Z.dtype)
+    for rank in range(k):
+        targets[rank] = nearest = own.argmin(axis=1)
+        pulled[rank], own[each, nearest] = own[each, nearest], np.inf
+    margins = MarginLoss(pulled, pulled < np.inf, mu)
+    others = np.where(same, np.inf, distances)
+    active = others < margins.reach[:, :, None]
+    counts = active.sum(axis=2, dtype=np.int32)
+    W = active.sum(axis=0, dtype=np.min_scalar_type(k)).astype(Z.dtype)
+    hinge = np.vdot(counts, as_float(margins.reach)) - np.vdot(W, distances)
+    loss, pulls = margins.total(hinge, counts)
+    W *= margins.push
+    for aims, weights in zip(targets, pulls, strict=True):
+        W[each, aims] += weights
+    W = W + W.T
+    return loss, 2 * (W.sum(axis=1)[:, None] * Z - W @ Z)

@@ -32,7 +32,8 @@ def softmax_objective(X: Array, tile_loss: TileLoss, L: Array) -> tuple[float, A
     floor = _LOWEST_EXPONENT[X.dtype.name]
     everyone = slice(0, len(X))
     # Two products with the embedding, or one with the input, whichever is less.
-    narrow = 2 * L.shape[0] < L.shape[1]
+    n, (k, d) = len(X), L.shape
+    narrow = k * (2 * n + d) < d * (n + 2 * d + 2 * k)
 
     def evaluate(rows: slice) -> tuple[float, Array, Array]:
         tile = left[rows] @ right

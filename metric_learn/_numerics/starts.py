@@ -34,6 +34,10 @@ _JUDGING_SHARPNESS = 3
 _EVEN_SPREAD = 1.1
 #: The points that LDA needs for each feature, for its directions to be worth a try.
 _LDA_POINTS = 10
+#: And in all, so that a third can be spared as probes.
+_LDA_LEAST = 500
+#: A soft LDA start has spent the easy gains already, so it must lead by this factor.
+_LDA_HANDICAP = 1.2
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,8 @@ class Start:
 
 
 def _probes(n: int) -> Array:
-    return np.linspace(0, n - 1, min(n, _PROBES)).astype(int)
+    count = min(n if n <= _LDA_LEAST else n // 3, _PROBES)
+    return np.linspace(0, n - 1, count).astype(int)
 
 
 def _probe(Z: Array, target: Array) -> tuple[float, float]:
@@ -141,6 +146,7 @@ def _named_start(
         start = np.linalg.qr(start.T)[0].T if k <= len(variances) else start
     Z = U if k == X.shape[1] and init in ("identity", "pca") else U @ start.T
     scale, error = _probe(Z, target)
+    error *= _LDA_HANDICAP if init == "soft lda" else 1
     return column_scale[:, None] * axes, variances, scale * start, error
 
 
@@ -157,7 +163,7 @@ def _auto_starts(X: Array, classes: bool, k: int) -> list[tuple[str, Array]]:
     starts = [(name, standard if name == "lda" else np.ones(d)) for name in names]
     if standard.max() > _EVEN_SPREAD:
         starts.append((names[0], standard))
-    if classes and n >= max(3 * _PROBES, _LDA_POINTS * d):
+    if classes and n > max(_LDA_LEAST, _LDA_POINTS * d):
         starts.append(("soft lda", standard))
     return starts
 

@@ -89,6 +89,9 @@ class _Lease:
             _set_limits(dict.fromkeys(limits, 1))
             n_threads = min([cores, *limits.values()]) // len(self._holders)
         np.seterr(**_ERROR_MODE)
+        # Once it has freed a block this large, glibc keeps the memory of tiles instead
+        # of asking the system for each anew, which takes longer than the work on it.
+        np.empty(2**24, np.uint8)
         _scope.entered = True
         if n_threads > 1:
             _scope.pool = ThreadPoolExecutor(n_threads, initializer=_start_worker)

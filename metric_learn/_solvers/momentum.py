@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, Objective
+from .result import Report, Result, ignore
 
 #: The decay of the direction. Steps are few, so it must forget quickly.
 _MOMENTUM = 0.7
@@ -14,6 +15,13 @@ _MOMENTUM = 0.7
 _NORM_DECAY = 0.9
 #: A smaller gradient is only rounding, and must not be blown up to a full step.
 _SILENT = 1e-8
+#: The steps that count as one iteration of `cooled_descent`.
+ROUND = 8
+#: Its first steps are this share of the parameters long, up to this many columns.
+#: With more, a batch's gradient is ever more noise, so the share falls by this power.
+_FIRST_LENGTH, _NARROW, _FALL = 0.25, 16, 0.62
+#: A gain counts from this many standard errors on.
+_NOISE = 3
 
 
 @dataclass(frozen=True)
@@ -54,3 +62,43 @@ class Momentum:
         # Later iterates count for more, as the square of their number.
         mean = self.mean + 3 / (count + 2) * (x - self.mean)
         return Momentum(x, mean, direction, square, count, self.brake)
+
+
+def cooled_descent(
+    objective: Objective,
+    start: Array,
+    scaling: Array,
+    *,
+    n_rounds: int,
+    max_iter: int,
+    tol: float,
+    floor: float,
+    report: Report = ignore,
+) -> Result[Array]:
+    """Descend on an `objective` that is random, by steps that shrink to nothing.
+
+    That takes `n_rounds` iterations, besides those that gain more than a relative
+    `tol` and than the noise. `scaling` multiplies the gradient; `floor` stands in for
+    an objective that tends to zero.
+    """
+    state, cooled = Momentum.at(start), 0
+    history: list[float] = []
+    share = _FIRST_LENGTH * min(1, _NARROW / start.shape[1]) ** _FALL
+    for done in range(max_iter):
+        # The steps must have shrunk by the end, however soon that is.
+        left, losses = min(n_rounds - cooled, max_iter - done), []
+        for step in range(ROUND):
+            loss, gradient = objective(state.x)
+            length = share * np.sqrt(np.sum(state.x**2 / scaling))
+            heat = (left - step / ROUND) / min(n_rounds, max_iter)
+            state = state.step(gradient, gradient * scaling, heat * length)
+            losses.append(loss)
+        mean = float(np.mean(losses))
+        noise = _NOISE * np.std(np.diff(losses)) / np.sqrt(ROUND)
+        gain = min(history, default=mean) - mean
+        cooled += bool(gain <= max(tol * max(abs(mean), floor), noise))
+        history.append(mean)
+        report(mean)
+        if cooled == n_rounds:
+            break
+    return Result(state.x, history, converged=cooled == n_rounds)

@@ -1,0 +1,88 @@
+"""Batches for a loss that compares points with their neighbours, as small cells."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from .._numerics.arrays import Array, Objective
+from .._numerics.blocks import total
+from .._numerics.cells import near_cells
+from .._numerics.classes import Classes
+from .._numerics.coordinates import Coordinates
+from .._numerics.labelled import Labelled
+from .._numerics.threads import parallel_map
+
+#: Makes an objective of projected points and their targets, sorted by class.
+Loss: TypeAlias = Callable[[Array, Array], Objective]
+
+#: The cells of a full batch. Their cost is quadratic, so several are cheaper than one.
+_CELLS = 4
+#: Fewer points than this have no neighbours to speak of.
+_LEAST_CELL = 16
+#: Cells are cut from a pool of this many, which bounds the memory and the density.
+_POOL = 64
+#: One cell in this many is of random groups, so that every class stays in touch.
+_RANDOM_EVERY = 8
+
+
+def _listed(block: Array) -> list[Array]:
+    return [block]
+
+
+def groups_of(target: Array, rng: Generator) -> Classes:
+    """Lay out the rows to draw batches from: by class, if there are classes."""
+    real = target.dtype.kind == "f"
+    return Classes(np.zeros(len(target), np.intp) if real else target, rng)
+
+
+class CellBatches:
+    """An objective that takes a new batch each time, and stands for all the rows.
+
+    A batch has `size` of at most `most` points. Neighbours are sought within its cells,
+    whose points are mostly near under the current map, as the pairs that count are.
+    """
+
+    def __init__(
+        self,
+        loss: Loss,
+        coordinates: Coordinates,
+        data: Labelled,
+        groups: Classes,
+        size: int,
+        most: int,
+        rng: Generator,
+    ) -> None:
+        self._loss, self._coordinates, self._data = loss, coordinates, data
+        self._groups, self._rng = groups, rng
+        self._n_cells = max(1, round(_CELLS * size / most))
+        self._size = max(_LEAST_CELL, size // self._n_cells)
+        self._waiting: list[Array] = []
+        self._drawn = 0
+        self._refill()
+
+    def _refill(self) -> None:
+        rows = self._groups.draw_batch(_POOL * self._size, self._rng)
+        blocks = self._data.points.select(rows).map(self._coordinates.project)
+        self._X, self._y = np.vstack(blocks.map(_listed).reduce()), self._data.target[rows]
+        self._pool = groups_of(self._y, self._rng)
+
+    def _draw(self, A: Array) -> tuple[Array, Array]:
+        if not self._waiting:
+            if self._drawn and len(self._X) < len(self._data):
+                self._refill()
+            self._waiting = near_cells(self._X, A, self._size, self._rng)
+        self._drawn += 1
+        if self._drawn % _RANDOM_EVERY:
+            rows = self._waiting.pop()
+        else:
+            rows = self._pool.draw_batch(self._size, self._rng)
+        return self._X[rows], self._y[rows]
+
+    def __call__(self, A: Array) -> tuple[float, Array]:
+        """Return the loss and the gradient of the next batch."""
+        cells = [self._draw(A) for _ in range(self._n_cells)]
+        loss, gradient = total(parallel_map(lambda cell: self._loss(*cell)(A), cells))
+        weight = len(self._data) / sum(len(y) for _, y in cells)
+        return weight * loss, weight * gradient

@@ -1,0 +1,35 @@
+"""Cut points into cells of near neighbours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+from .arrays import Array
+
+#: The points from which the direction of a cut is guessed.
+_WITNESSES = 32
+
+
+def near_cells(X: Array, L: Array, size: int, rng: Generator) -> list[Array]:
+    """Return sorted runs of about `size` rows, which are close under the map `L`.
+
+    The points are halved again and again, across a random direction of large spread.
+    """
+    L = L.astype(X.dtype)
+
+    def cut(rows: Array, n_cells: int) -> Iterator[Array]:
+        if n_cells < 2:
+            yield np.sort(rows)
+            return
+        some = X[rows[rng.integers(len(rows), size=_WITNESSES)]]
+        Z = (some - some.mean(axis=0)) @ L.T
+        keys = X.take(rows, axis=0) @ (Z @ Z[0] @ Z @ L)
+        first = n_cells // 2
+        middle = len(rows) * first // n_cells
+        rows = rows[np.argpartition(keys, middle)]
+        yield from cut(rows[:middle], first)
+        yield from cut(rows[middle:], n_cells - first)
+
+    cells = list(cut(np.arange(len(X)), round(len(X) / size)))
+    return [cells[i] for i in rng.permutation(len(cells))]
