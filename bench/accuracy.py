@@ -27,15 +27,10 @@ from metric_learn.metrics import retrieval_scores
 from metric_learn.model_selection import DisjointTupleKFold
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
-from .data import STANDARD_SETS, archive, knn_error, load, split, standard
+from .data import STANDARD_SETS, archive, knn_error, load, official, split, standard
 from .measure import measure, read_table, write_table
 
 COMMAND = "python -m bench.accuracy"
-
-
-def parts(data):
-    X, y, train = data["X"].astype(float), data["y"], data["split"] == "train"
-    return X[train], X[~train], y[train], y[~train]
 
 
 def letter(_):
@@ -117,11 +112,11 @@ def banking77_minilm(data):
         ml.RCA(76),
         ml.LMNN(),
     ]
-    return retrieval(models, *parts(data))
+    return retrieval(models, *official(data))
 
 
 def usps(data):
-    train, test, *labels = parts(data)
+    train, test, *labels = official(data)
     centred = (X - train.mean(axis=0) for X in (train, test))
     unit = (X / np.linalg.norm(X, axis=1, keepdims=True) for X in centred)
     return retrieval([None, ml.OASIS_Supervised(random_state=0)], *unit, *labels)
@@ -155,7 +150,7 @@ def dexter(data):
 
 
 def scene(data):
-    train, test, y_train, y_test = parts(data)
+    train, test, y_train, y_test = official(data)
     train, test = map(StandardScaler().fit(train).transform, (train, test))
     for model in (None, ml.LMkNN().fit(train, y_train)):
         embed = np.asarray if model is None else model.transform

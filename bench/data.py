@@ -10,7 +10,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -43,9 +43,26 @@ def split(X, y, seed=0):
     return train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed)
 
 
+def official(data):
+    """Return X_train, X_test, y_train, y_test of an archive that has its own split."""
+    X, y, train = data["X"].astype(float), data["y"], data["split"] == "train"
+    return X[train], X[~train], y[train], y[~train]
+
+
 @cache
 def standard(name):
-    """Return X_train, X_test, y_train, y_test, or None if the data is absent."""
+    """Return the same by a set's protocol, or None if the data is absent."""
+    if name in ("banking77_minilm", "usps"):
+        return None if (data := archive(name)) is None else official(data)
+    if name == "wide":
+        options = {"n_informative": 20, "n_redundant": 20, "n_clusters_per_class": 1}
+        made = make_classification(
+            4000, 400, n_classes=10, class_sep=2, random_state=0, **options
+        )
+        return train_test_split(*made, train_size=2000, shuffle=False)
+    if name == "friedman":
+        made = make_friedman1(24_000, 40, noise=1, random_state=0)
+        return train_test_split(*made, train_size=20_000, shuffle=False)
     if name == "kin8nm":
         if (data := archive(name)) is None:
             return None

@@ -3,6 +3,7 @@
 Usage: python fit_one.py LIBRARY LEARNER DATA.npz RESULT.npz
 """
 
+import pickle
 import sys
 import warnings
 
@@ -11,7 +12,7 @@ from measure import best_time, measure
 
 
 def fitter(library, name):
-    """Return a function from (X, y) to the learned linear map."""
+    """Return a function from (X, y) to the learned linear map, or else the model."""
     if library == "mlpack":
         import mlpack
 
@@ -38,6 +39,8 @@ def fitter(library, name):
     learner = getattr(metric_learn, name)()
     if "random_state" in learner.get_params():
         learner.set_params(random_state=0)
+    if name in ("HDSL_Supervised", "GBLMNN", "MultiMetricLMNN"):
+        return learner.fit
     # RCA takes the classes as its chunks.
     return lambda X, y: learner.fit(X, y).components_
 
@@ -56,7 +59,10 @@ def main(library, name, data_path, result_path):
     if name == "MMC_Supervised":
         # Each library draws its own pairs; objectives compare on the same ones.
         maps.append(fitter(library, "MMC")(data["pairs"], data["signs"]))
-    np.savez(result_path, seconds=seconds, mb=megabytes, L=maps[0], last=maps[-1])
+    found = {"L": maps[0], "last": maps[-1]}
+    if hasattr(maps[0], "fit"):
+        found = {"model": np.frombuffer(pickle.dumps(maps[0]), np.uint8)}
+    np.savez(result_path, seconds=seconds, mb=megabytes, **found)
 
 
 if __name__ == "__main__":

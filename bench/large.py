@@ -79,17 +79,17 @@ def fit_under_cap(model, folder, cap):
     return measure(lambda: model.fit(X, y))[0], model.components_
 
 
-def memmap(n_parts=20, part=200_000, copies=4, cap=800 * 2**20):
-    """Each point is repeated side by side, which makes a wide file of the same task."""
+def memmap(n_parts=50, part=200_000, cap=800 * 2**20):
+    """Ten million rows, in a process that may hold less than half of them."""
     rows = []
     with tempfile.TemporaryDirectory() as name:
         folder, labels = Path(name), []
         X = np.lib.format.open_memmap(
-            folder / "X.npy", "w+", np.float32, (n_parts * part, 50 * copies)
+            folder / "X.npy", "w+", np.float32, (n_parts * part, 50)
         )
         for i in range(n_parts):
             points, y, _ = hidden_classes(part, seed=10 + i)
-            X[i * part : (i + 1) * part] = np.tile(points, copies)
+            X[i * part : (i + 1) * part] = points
             labels.append(y.astype(np.int8))
         np.save(folder / "y.npy", np.concatenate(labels))
         X.flush()
@@ -101,14 +101,13 @@ def memmap(n_parts=20, part=200_000, copies=4, cap=800 * 2**20):
         ):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 seconds, L = pool.submit(fit_under_cap, model, folder, cap).result()
-            folded = L.reshape(len(L), copies, 50).sum(axis=1)
             rows.append(
                 [
                     type(model).__name__,
                     X.nbytes >> 20,
                     cap >> 20,
                     f"{seconds:.1f}",
-                    f"{error(folded):.2f}",
+                    f"{error(L):.2f}",
                 ]
             )
     write_table(

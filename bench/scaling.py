@@ -4,9 +4,9 @@ import compileall
 import subprocess
 import sys
 import timeit
-import tracemalloc
 from functools import partial
 
+import matplotlib.pyplot as plt
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.datasets import load_iris
@@ -19,7 +19,7 @@ from metric_learn.nca import nca_loss
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import hidden_classes, knn_error, standard
-from .measure import best_time, measure, read_table, write_table
+from .measure import RESULTS, best_time, measure, write_table
 
 COMMAND = "python -m bench.scaling"
 LEARNERS = [
@@ -34,31 +34,72 @@ def make(cls):
     return model.set_params(random_state=0) if hasattr(model, "random_state") else model
 
 
-def traced(cls, X, y):
-    """Return the seconds of a fit, and the peak of its arrays in MB."""
-    fit = partial(make(cls).fit, X, y)
-    tracemalloc.start()
-    seconds = best_time(fit, repeats=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    if seconds < 2:  # tracing slows the quick fits most
-        seconds = best_time(fit, repeats=3, budget=0.5)
-    return f"{seconds:.2g} s, {peak / 2**20:.1f} MB"
+def curve(cls, tasks, patience):
+    """Time each task, until the next would take more than `patience` at this rate."""
+    times = []
+    for (X, y), growth in tasks:
+        if times and times[-1] * growth > patience:
+            break
+        times.append(best_time(partial(make(cls).fit, X, y), repeats=3, budget=0.7))
+    return times
 
 
-def growth():
-    shapes = [(1000, 12), (10_000, 12), (1000, 120)]
-    tasks = [hidden_classes(n, d)[:2] for n, d in shapes]
-    earlier = {row[0]: row for row in read_table("growth")}
-    rows = [
-        [cls.__name__, *(traced(cls, *task) for task in tasks)]
-        if cls.__name__ in sys.argv[2:] or not sys.argv[2:]  # only those named
-        else earlier[cls.__name__]
-        for cls in LEARNERS
-    ]
-    write_table(
-        "growth", ["learner", *(f"{n:,} × {d}" for n, d in shapes)], rows, COMMAND
+def growth(patience=20):
+    """Seconds against n and against d, and how much longer fewer rows ever take."""
+    ns, ds = (
+        [1000, 3000, 10_000, 29_000, 31_000, 10**5, 10**6],
+        [10, 30, 100, 300, 1000],
     )
+    X, y, _ = hidden_classes(ns[-1], 20)
+    by_n = [((X[:n], y[:n]), 3) for n in ns]
+    by_d = [(hidden_classes(3000, d)[:2], 4) for d in ds]
+    figure, axes = plt.subplots(
+        1, 2, figsize=(11, 5), sharey=True, layout="constrained"
+    )
+    rows = []
+    for i, cls in enumerate(LEARNERS):
+        rows_times, width_times = (curve(cls, t, patience) for t in (by_n, by_d))
+        style = {"color": f"C{i % 10}", "linestyle": ["-", "--", ":"][i // 10]}
+        axes[0].plot(ns[: len(rows_times)], rows_times, **style)
+        axes[1].plot(ds[: len(width_times)], width_times, label=cls.__name__, **style)
+        cliff = np.max(np.maximum.accumulate(rows_times) / rows_times)
+        cells = [f"{t:.2g}" for t in rows_times] + [""] * (len(ns) - len(rows_times))
+        rows.append([cls.__name__, *cells, f"{cliff:.2f}"])
+        print(*rows[-1], "|", *np.round(width_times, 2), flush=True)
+    axes[0].set(
+        xscale="log", yscale="log", xlabel="rows, of 20 features", ylabel="seconds"
+    )
+    axes[1].set(xscale="log", xlabel="features, of 3,000 rows")
+    figure.legend(loc="outside right center", fontsize="small")
+    figure.savefig(RESULTS / "growth.png", dpi=100)
+    header = ["learner", *(f"{n:,}" for n in ns), "fewer rows / more"]
+    write_table("growth", header, rows, COMMAND)
+
+
+def search():
+    """Exact search beside FAISS's flat index, and on odd galleries."""
+    import faiss
+
+    rng, rows = np.random.default_rng(0), []
+    for d in (32, 384):
+        gallery, queries = rng.normal(size=(100_000, d)), rng.normal(size=(2000, d))
+        model = metric_learn.Covariance().fit(gallery[:5000])
+        outlier, repeated = gallery.copy(), gallery.copy()
+        outlier[5, 3] = 999_999_999
+        repeated[10_000:] = gallery[rng.integers(20, size=90_000)]
+
+        def flat(model=model, gallery=gallery, queries=queries):
+            index = faiss.IndexFlatL2(gallery.shape[1])
+            index.add(model.transform(gallery).astype(np.float32))
+            index.search(model.transform(queries).astype(np.float32), 5)
+
+        calls = [
+            partial(model.search, queries, G) for G in (gallery, outlier, repeated)
+        ]
+        times = [[best_time(call, 1) for call in (flat, *calls)] for _ in range(3)]
+        rows.append([d, *(f"{t:.2f}" for t in np.min(times, axis=0))])
+    header = ["features", "FAISS", "``search``", "one huge cell", "90 % duplicates"]
+    write_table("search", header, rows, COMMAND)
 
 
 def learners():
@@ -153,6 +194,6 @@ def overheads():
 
 
 if __name__ == "__main__":
-    for part in (overheads, learners, growth):
+    for part in (overheads, learners, growth, search):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

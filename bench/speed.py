@@ -1,6 +1,8 @@
 """Our learners beside their peers, at their defaults, each fit in its own process."""
 
 import argparse
+import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -10,32 +12,48 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.stats import gmean
+from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsRegressor
 
 from metric_learn import Constraints
 from metric_learn.constraints import wrap_pairs
+from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import STANDARD_SETS, knn_error, standard
 from .measure import RESULTS, read_table, write_table
 from .objectives import OBJECTIVES
 
-OLD = "0.7.0"
+WITHOUT_A_MAP = ["HDSL_Supervised", "GBLMNN", "MultiMetricLMNN"]
+OLD, RELEASE, RELEASE_COMMIT = "0.7.0", "1.0.0", "40b304f"
+WIDE_SETS = ["banking77_minilm", "usps"]
 CONTESTS = [
-    ("NCA", "scikit-learn"),
-    ("LMNN", "mlpack"),
-    ("LMNN", OLD),
-    ("ITML_Supervised", OLD),
-    ("MMC_Supervised", OLD),
-    ("SCML_Supervised", OLD),
-    ("MLKR", OLD),
-    ("LSML_Supervised", OLD),
-    ("SDML_Supervised", OLD),
-    ("LFDA", OLD),
-    ("RCA", OLD),
-    ("RCA_Supervised", OLD),
-    ("Covariance", OLD),
-    ("Constraints", OLD),
+    ("NCA", "scikit-learn", STANDARD_SETS),
+    ("NCA", RELEASE, [*WIDE_SETS, "letter"]),
+    ("LMNN", "mlpack", STANDARD_SETS),
+    ("LMNN", OLD, STANDARD_SETS),
+    ("LMNN", RELEASE, WIDE_SETS),
+    ("ITML_Supervised", OLD, STANDARD_SETS),
+    ("MMC_Supervised", OLD, STANDARD_SETS),
+    ("SCML_Supervised", OLD, STANDARD_SETS),
+    ("SCML_Supervised", RELEASE, ["wide"]),
+    ("MLKR", OLD, ["kin8nm"]),
+    ("MLKR", RELEASE, ["friedman"]),
+    ("LSML_Supervised", OLD, STANDARD_SETS),
+    ("LSML_Supervised", RELEASE, ["wide"]),
+    *((name, RELEASE, ["wide"]) for name in WITHOUT_A_MAP),
+    ("SDML_Supervised", OLD, STANDARD_SETS),
+    ("LFDA", OLD, STANDARD_SETS),
+    ("RCA", OLD, STANDARD_SETS),
+    ("RCA_Supervised", OLD, STANDARD_SETS),
+    ("Covariance", OLD, STANDARD_SETS),
+    ("Constraints", OLD, STANDARD_SETS),
 ]
+
+
+def export_release(folder):
+    """Put the package as it was released in `folder`."""
+    tar = subprocess.check_output(["git", "archive", RELEASE_COMMIT, "metric_learn"])
+    subprocess.run(["tar", "-x", "-C", folder], input=tar, check=True)
 
 
 def old_python(folder):
@@ -50,8 +68,11 @@ def old_python(folder):
 
 def training_arrays(name):
     X, _, y, _ = standard(name)
-    if name == "kin8nm":
-        return {"X": X, "y": y}
+    if name not in STANDARD_SETS:
+        return {
+            "X": X,
+            "y": y if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1],
+        }
     n = 20 * len(set(y)) ** 2
     drawn = Constraints(y).positive_negative_pairs(n, random_state=0)
     pairs, signs = wrap_pairs(X, drawn)
@@ -60,8 +81,12 @@ def training_arrays(name):
 
 def error_on(name, L):
     train, test, y_train, y_test = standard(name)
+    if not isinstance(L, np.ndarray):  # a whole model
+        if not hasattr(L, "predict"):
+            L = MetricKNeighborsClassifier(FrozenEstimator(L)).fit(train, y_train)
+        return 100 * (1 - L.score(test, y_test))
     train, test = train @ L.T, test @ L.T
-    if name == "kin8nm":
+    if y_train.dtype.kind == "f":
         return 100 * (
             1 - KNeighborsRegressor(5).fit(train, y_train).score(test, y_test)
         )
@@ -79,16 +104,21 @@ def run(python, library, learner, name, limit):
         command = [python, script, library, learner, data, result]
         # MMC is fitted twice: see fit_one.py.
         allowed = limit * (2 if learner == "MMC_Supervised" else 1)
+        if library == RELEASE:
+            export_release(folder)
+        options = {"env": os.environ | {"PYTHONPATH": folder}, "capture_output": True}
         try:
-            subprocess.run(command, timeout=allowed, check=True, capture_output=True)
+            subprocess.run(command, timeout=allowed, check=True, **options)
         except subprocess.TimeoutExpired:
             return f"over {limit} s"
         except subprocess.CalledProcessError:
             return "fails"
         found = dict(np.load(result))
-    if np.iscomplexobj(found["L"]) or not np.isfinite(found["L"]).all():
+    if learner in WITHOUT_A_MAP:
+        found["L"] = pickle.loads(found["model"].tobytes())
+    elif np.iscomplexobj(found["L"]) or not np.isfinite(found["L"]).all():
         return "not finite"
-    objective = OBJECTIVES.get(learner)
+    objective = OBJECTIVES.get(learner) if name in [*STANDARD_SETS, "kin8nm"] else None
     return {
         "seconds": float(found["seconds"]),
         "mb": float(found["mb"]),
@@ -113,7 +143,7 @@ def cells(ours, peer):
 
 
 def chart(ratios):
-    figure, ax = plt.subplots(figsize=(8, 4.5), layout="constrained")
+    figure, ax = plt.subplots(figsize=(8, 6), layout="constrained")
     for row, values in enumerate(ratios.values()):
         ax.barh(row, gmean(values) - 1, left=1, color="C0", alpha=0.6)
         ax.plot(values, [row] * len(values), "k.")
@@ -134,7 +164,7 @@ def main():
     old = old_python(args.old_env.absolute())
 
     rows, summary, ratios = [], [], {}
-    for learner, library in CONTESTS:
+    for learner, library, names in CONTESTS:
         if args.learners and learner not in args.learners:
             kept = [row for row in read_table("speed") if row[:2] == [learner, library]]
             rows += kept
@@ -145,7 +175,7 @@ def main():
                 ratios[learner, library] = found
             continue
         done = []
-        for name in ["kin8nm"] if learner == "MLKR" else STANDARD_SETS:
+        for name in names:
             if standard(name) is None:
                 print(f"{name} is not in METRIC_LEARN_DATA: skipped")
                 continue

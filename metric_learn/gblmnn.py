@@ -17,7 +17,15 @@ from numpy.typing import ArrayLike
 from ._fitting.holdout import Holdout
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_dense, single_if_safe, slices
+from ._numerics.arrays import (
+    TILE_SIZE,
+    Array,
+    Matrix,
+    as_dense,
+    group_sums,
+    single_if_safe,
+    slices,
+)
 from ._numerics.blocks import total
 from ._numerics.geometry import Distance, Euclidean, Geometry
 from ._numerics.labelled import Labelled
@@ -31,7 +39,7 @@ from ._numerics.margins import (
 from ._numerics.moments import centre
 from ._numerics.rows import Rows
 from ._numerics.threads import parallel_map
-from ._numerics.trees import flatten_tree, predict_tree
+from ._numerics.trees import fit_tree, predict_tree
 from ._numerics.units import point_units
 from ._solvers import Result
 from ._solvers.early_stopping import early_stopping
@@ -44,8 +52,6 @@ from ._util.training import Accepts, read_training
 from .base_metric import MetricTransformer
 from .lmnn import LMNN
 
-#: The fewest points in a leaf; with fewer, a tree moves single points and overfits.
-_LEAF_SIZE = 5
 #: One tree changes little, so the error is checked every few trees, and for long.
 _CHECK_EVERY, _PATIENCE = 10, 50
 #: The loss has settled once `_PATIENCE` trees gain less than this share of it.
@@ -85,7 +91,7 @@ def embedding_loss(
     gradient = margins.push * (partners[:, -1:] * Z - partners[:, :-1])
     pulls *= weights[..., None]
     gradient -= pulls.sum(axis=0)
-    np.add.at(gradient, targets.T[exists], pulls[exists])
+    gradient += group_sums(pulls[exists], targets.T[exists], n)
     return loss, 2 * gradient
 
 
@@ -133,8 +139,6 @@ def _boost(
     trees: list,
 ) -> Iterator[tuple[Array, float]]:
     """Append to `trees`, and yield the embedding and its loss after each."""
-    from sklearn.tree import DecisionTreeRegressor
-
     train, labels = holdout.train, holdout.labels[holdout.train]
     targets = target_neighbors(Z[train], labels, problem.n_neighbors)
 
@@ -145,12 +149,7 @@ def _boost(
     yield Z, loss
     history, floor = [loss], _FLOOR * loss
     while not has_settled(history, _TOL, floor, _PATIENCE):
-        tree = DecisionTreeRegressor(
-            max_depth=problem.max_depth,
-            min_samples_leaf=_LEAF_SIZE,
-            random_state=rng.integers(2**31),
-        )
-        step = flatten_tree(tree.fit(features[train], -gradient).tree_, rate)
+        step = fit_tree(features[train], -rate * gradient, problem.max_depth, rng)
         moved = Z + predict_tree(step, features)
         new_loss, new_gradient = evaluate(moved)
         if new_loss < loss:

@@ -22,13 +22,13 @@ from ._classifiers import _TripletsClassifierMixin
 from ._fitting.from_labels import draw_triplets
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import Array, Matrix, row_dots, slices
+from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_float, row_dots, slices
 from ._numerics.geometry import Geometry, InnerProduct
 from ._numerics.rows import Rows
 from ._numerics.tuples import Tuples
 from ._solvers import Report, Result
 from ._solvers.early_stopping import early_stopping, follow
-from ._solvers.frank_wolfe import frank_wolfe
+from ._solvers.frank_wolfe import Survey, frank_wolfe
 from ._typing import Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
@@ -45,7 +45,9 @@ _SCALES = (1.0, 10.0, 100.0, 1000.0)
 _HELD_OUT_SHARE, _MIN_HELD_OUT = 0.25, 30
 #: One atom changes little, so the error is checked every few steps, and for long.
 _CHECK_EVERY, _PATIENCE = 10, 100
-#: The solver keeps a margin for each triplet and each atom in use, hence this default.
+#: From this share of non-zero entries on, dense products are faster.
+_DENSE_SHARE = 0.25
+#: Every step goes through all the triplets, hence this default.
 _MAX_TRIPLETS = 30_000
 
 _TRIPLETS = Accepts(3, sparse=True, wide=True)
@@ -58,20 +60,16 @@ class SparseTriplets:
 
     def __init__(self, points: Matrix, index: Array, weights: Array) -> None:
         self.points, self.index, self.weights = points, index, weights / weights.sum()
-        self._columns = points.tocsc()
-        self._a, self._b, self._c = np.array(index.T)
-        self._diagonal = sparse.vstack(
-            [
-                points[self._a[part]] * (points[self._b[part]] - points[self._c[part]])
-                for part in slices(len(index), 10_000)
-            ]
-        ).T.tocsr()
+        self._columns = as_float(points.T)
+        self._a, self._b, self._c = np.array(index.T, np.intp, order="C")
 
     def select(self, chosen: Array) -> SparseTriplets:
         """Keep some of the triplets."""
         return SparseTriplets(self.points, self.index[chosen], self.weights[chosen])
 
     def _column(self, i: int) -> Array:
+        if isinstance(self._columns, np.ndarray):
+            return self._columns[i]
         stored = slice(*self._columns.indptr[i : i + 2])
         column = np.zeros(self.points.shape[0])
         column[self._columns.indices[stored]] = self._columns.data[stored]
@@ -80,22 +78,42 @@ class SparseTriplets:
     def margins(self, scale: float, atom: Any) -> Array:
         """Return each triplet's margin under one atom."""
         z = self._column(atom[0]) + atom[2] * self._column(atom[1])
-        return scale * z[self._a] * (z[self._b] - z[self._c])
+        return (scale * z).take(self._a) * (z.take(self._b) - z.take(self._c))
 
-    def propose(self, rng: Generator, urgency: Array) -> Atom:
-        """Take a random feature, its best partner, and then that one's best partner."""
+    def _embed(self, shares: dict[Atom, float]) -> Matrix:
+        d = self.points.shape[1]
+        return as_float((_factor(shares, np.arange(d), d) @ self._columns).T)
+
+    def gains(self, Z: Matrix, urgency: Array) -> Array:
+        """Return the weighted sum of the margins that each column of `Z` gives."""
+        used, n = np.flatnonzero(urgency), Z.shape[0]
+        u, a, b, c = urgency[used], self._a[used], self._b[used], self._c[used]
+        W = sparse.csr_array((np.r_[u, -u], (np.r_[a, a], np.r_[b, c])), (n, n))
+        return row_dots(Z.T, (W @ Z).T)
+
+    def survey(self, rng: Generator, atoms: list, urgency: Array) -> Survey:
+        """Return the gain of each atom, and a way to propose better ones."""
+        Z = self._embed(dict.fromkeys(atoms, 1.0))
+        alone = self.gains(self.points, urgency)
+        return self.gains(Z, urgency), partial(self.propose, rng, alone)
+
+    def propose(self, rng: Generator, alone: Array, urgency: Array) -> Atom:
+        """Take a random feature, its best partner, and then that one's best partner.
+
+        `alone` holds the `gains` of the single features.
+        """
         n, d = self.points.shape
         if d == 1:
             return 0, 0, 0
-        alone, j = self._diagonal @ urgency, int(rng.integers(d))
+        j = int(rng.integers(d))
+        used = np.flatnonzero(urgency > 0)
+        u, a, b, c = (v.take(used) for v in (urgency, self._a, self._b, self._c))
         for _ in range(2):
             i, z = j, self._column(j)
-            anchored = urgency * z[self._a]
-            per_point = np.bincount(self._a, urgency * (z[self._b] - z[self._c]), n)
-            per_point += np.bincount(self._b, anchored, n) - np.bincount(
-                self._c, anchored, n
-            )
-            together = self._columns.T @ per_point
+            anchored = u * z.take(a)
+            per_point = np.bincount(a, u * (z.take(b) - z.take(c)), n)
+            per_point += np.bincount(b, anchored, n) - np.bincount(c, anchored, n)
+            together = self._columns @ per_point
             merit = alone + np.abs(together)
             merit[i] = -np.inf
             j = int(merit.argmax())
@@ -103,17 +121,24 @@ class SparseTriplets:
 
     def error(self, shares: dict[Atom, float]) -> float:
         """Return the share of triplets in the wrong order; a tie counts as half."""
-        Z = (
-            self.points
-            @ _factor(shares, np.arange(self.points.shape[1]), self.points.shape[1]).T
+        Z = self._embed(shares)
+        margins = np.concatenate(
+            [
+                row_dots(Z[self._a[part]], Z[self._b[part]] - Z[self._c[part]])
+                for part in slices(
+                    len(self.index), TILE_SIZE * Z.shape[0] // (8 * Z.size + 1)
+                )
+            ]
         )
-        margins = row_dots(Z[self._a], Z[self._b] - Z[self._c])
         return self.weights @ (1 - np.sign(margins)) / 2
 
 
 def _factor(shares: dict[Atom, float], features: Array, n_features: int) -> Matrix:
     """Return the sparse L for which LᵀL is the weighted sum of the atoms."""
-    atoms, roots = np.array(list(shares)), np.sqrt(list(shares.values()))
+    atoms, roots = (
+        np.array(list(shares), int).reshape(-1, 3),
+        np.sqrt(list(shares.values())),
+    )
     rows = np.tile(np.arange(len(atoms)), 2)
     entries = (
         np.r_[roots, roots * atoms[:, 2]],
@@ -163,8 +188,8 @@ def _search(
     """Choose λ and the number of steps on held-out points, then train on all."""
 
     def steps(part: SparseTriplets, scale: float) -> Iterator[tuple[dict, float]]:
-        propose, margins = partial(part.propose, rng), partial(part.margins, scale)
-        return frank_wolfe(propose, margins, part.weights, tol)
+        survey, margins = partial(part.survey, rng), partial(part.margins, scale)
+        return frank_wolfe(survey, margins, part.weights, tol)
 
     scale, n_steps, converged = scales[len(scales) // 3], max_iter, False
     train, held = _hold_out(triplets, rng)
@@ -192,8 +217,10 @@ def fit_hdsl(
     points, index, features = _compact(triplets.rows)
     if np.array_equal(index[:, 1], index[:, 2]):
         raise ValueError("In every triplet, b and c are identical.")
-    problem = SparseTriplets(points, index, triplets.weights)
     unit = np.mean(points.data**2)
+    if points.nnz > _DENSE_SHARE * np.prod(points.shape):
+        points = points.toarray()
+    problem = SparseTriplets(points, index, triplets.weights)
     scales = [s / unit for s in _SCALES] if scale == "auto" else [scale]
     result = solver.run(
         _search, problem, scales, stop_early, solver.rng(), tol=solver.tol

@@ -32,7 +32,7 @@ from ._fitting.prior import (
 from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import Array, Objective, squared_norms
+from ._numerics.arrays import Array, Objective
 from ._numerics.blocks import penalised
 from ._numerics.rows import Rows
 from ._numerics.sampling import sample_distinct_points
@@ -50,6 +50,9 @@ from .base_metric import MahalanobisMixin
 
 #: Distinct points whose distances give the default bounds.
 _BOUNDS_SAMPLE = 400
+#: The twin's default pairs of each sign are at least this many, or the luck of the
+#: draw would decide the metric.
+_LEAST_PAIRS = 2000
 #: A near bound of 0, "as close as can be", becomes this share of the far one.
 _LEAST_BOUND = 1e-9
 #: The weights of the slack that lead to hard bounds. Higher ones defeat float64.
@@ -61,29 +64,19 @@ _PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
 _RULES = {"gamma": params.POSITIVE | params.INFINITY}
 
 
-@dataclass(frozen=True)
-class ITMLLoss:
-    """The slack term, on a block of differences `V`."""
-
-    bounds: Array
-    gamma: float
-    V: Array
-    similar: Array
-    weights: Array
-
-    def __call__(self, L: Array) -> tuple[float, Array]:
-        """Return the loss and its gradient."""
-        Z = self.V @ L.T
-        bound = np.where(self.similar, *self.bounds)
-        r = squared_norms(Z) / bound
-        # A ratio of 1 costs nothing. Identical points drawn as dissimilar get it too.
-        r[((r > 1) != self.similar) | (r == 0)] = 1
-        weights = self.gamma * self.weights
-        slopes = weights * (1 - 1 / r) / bound
-        return float(weights @ (r - np.log(r) - 1)), 2 * (Z.T * slopes) @ self.V
+def itml_slack(
+    bounds: Array, gamma: float, squared: Array, similar: Array, weights: Array
+) -> tuple[float, Array]:
+    """Return the slack term, and its derivative by each squared distance."""
+    bound = np.where(similar, *bounds)
+    r = squared / bound
+    # A ratio of 1 costs nothing. Identical points drawn as dissimilar get it too.
+    r[((r > 1) != similar) | (r == 0)] = 1
+    weights = gamma * weights
+    return float(np.sum(weights * (r - np.log(r) - 1))), weights * (1 - 1 / r) / bound
 
 
-def _stiffness(scale: float, V: Array, similar: Array, weights: Array) -> Array:
+def _stiffness(scale: float, similar: Array, weights: Array) -> Array:
     return scale * weights * similar
 
 
@@ -145,7 +138,7 @@ class ITMLProblem:
             _default_bounds(pairs.rows, root) if self.bounds is None else self.bounds
         )
         gamma = 1.0 if self.gamma == np.inf else self.gamma  # see _enforce_bounds
-        loss = partial(ITMLLoss, bounds, gamma)
+        loss = partial(itml_slack, bounds, gamma)
         return PriorProblem(root, loss, partial(_stiffness, gamma / bounds[0])), bounds
 
     def refuse_hard_bounds(self) -> None:
@@ -233,7 +226,7 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         An older spelling of `tol`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+        'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
@@ -408,7 +401,8 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         The relative accuracy to which the objective is minimised.
     n_constraints : int, default=None
         How many similar and how many dissimilar pairs to draw. None means
-        ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
+        ``20 * n_classes**2``, at most 50,000 and at most as many as exist. If that is
+        under 2,000, `fit` draws 2,000 and gives them as much weight in all.
     prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
         The metric to stay close to: the identity, the inverse covariance of the
         distinct points, a random one, or a positive definite (n_features, n_features)
@@ -426,7 +420,7 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         An older spelling of `tol`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+        'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
@@ -517,7 +511,7 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         data = labelled(points, y, unlabeled=self.unlabeled)
         n = params.respell(self.num_constraints, self.n_constraints)
         drawn = stream_from_labels(data, 2, n, solver)
-        pairs = drawn or draw_pairs(data, n, self.random_state)
+        pairs = drawn or draw_pairs(data, n, self.random_state, _LEAST_PAIRS)
         result, self.bounds_ = fit_itml(problem, pairs, solver, self._earlier(warm))
         self.components_ = result.solution
         self._stream_ = Stream(Progress(pairs.total))

@@ -6,7 +6,7 @@ Minimise ``tr(M M₀⁻¹) - logdet M + Σ w [d(a, b) - d(c, d)]₊²``, on unsq
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,9 +26,10 @@ from ._fitting.prior import (
 from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import Array, squared_norms
+from ._numerics.arrays import Array, Objective
+from ._numerics.blocks import penalised
 from ._numerics.tuples import Tuples, TupleStream
-from ._solvers import Result
+from ._solvers import TAIL, Report, Result, lbfgs
 from ._typing import Deprecated, Preprocessor, Prior, Seed, Self, SolverName
 from ._util import params
 from ._util.fitting import atomic
@@ -41,32 +42,52 @@ from .base_metric import MahalanobisMixin
 #: Few quadruplets are violated at the optimum, and those only slightly, so each adds
 #: only this share of its weight to the curvature.
 _STIFFNESS = 0.02
+#: With fewer quadruplets for each entry of M, nearly all can be met close to the prior.
+_ROOMY = 0.25
+#: The loss then begins at no more than this share of the divergence.
+_FIRST_SHARE = 0.25
 
 _QUADRUPLETS, _POINTS = Accepts(4, dask=True), Accepts(dask=True)
 
 
-@dataclass(frozen=True)
-class LSMLLoss:
-    """The squared residuals, on a block of differences that should be near and far."""
-
-    near: Array
-    far: Array
-    weights: Array
-
-    def __call__(self, L: Array) -> tuple[float, Array]:
-        """Return the loss and its gradient."""
-        Z_near, Z_far = self.near @ L.T, self.far @ L.T
-        d_near, d_far = np.sqrt(squared_norms(Z_near)), np.sqrt(squared_norms(Z_far))
-        wrong = np.flatnonzero(d_near > d_far)
-        d_near, d_far = d_near[wrong], d_far[wrong]
-        slopes = self.weights[wrong] * (d_near - d_far)
-        pull = (Z_near[wrong].T * (slopes / d_near)) @ self.near[wrong]
-        push = (Z_far[wrong].T * (slopes / np.where(d_far, d_far, 1))) @ self.far[wrong]
-        return slopes @ (d_near - d_far), 2 * (pull - push)
+def lsml_residuals(squared: Array, weights: Array) -> tuple[float, Array]:
+    """Return the loss, and its derivative by each near and far squared distance."""
+    near, far = distances = np.sqrt(squared)
+    residuals = np.maximum(near - far, 0)
+    slopes = weights * residuals / np.where(distances, distances, 1)
+    slopes[1] *= -1
+    return weights @ residuals**2, slopes
 
 
-def _stiffness(near: Array, far: Array, weights: Array) -> Array:
-    return _STIFFNESS * weights
+def _stiffness(weights: Array, share: float = _STIFFNESS) -> Array:
+    return share * weights
+
+
+def _tighten(
+    loss: Objective,
+    divergence: Objective,
+    start: Array,
+    *,
+    max_iter: int,
+    tol: float,
+    report: Report,
+) -> Result[Array]:
+    """Raise the weight of the loss to 1, from where it hardly moves the start.
+
+    Each stage then begins near its optimum, which saves many more steps than it takes.
+    """
+    excess = loss(start)[0] / (_FIRST_SHARE * divergence(start)[0])
+    history: list[float] = []
+    for stage in range(int(np.ceil(np.log10(max(excess, 1)))), -1, -1):
+        result = lbfgs(
+            penalised(loss, divergence, 10.0**-stage),
+            start,
+            max_iter=max_iter - len(history),
+            tol=tol if stage else TAIL * tol,
+            report=report,
+        )
+        start, history = result.solution, history + result.history
+    return Result(start, history, result.converged)
 
 
 def fit_lsml(
@@ -77,9 +98,16 @@ def fit_lsml(
 ) -> Result[Array]:
     """Return the components, from the `earlier` ones if there are any."""
     root = prior_root(prior, sample_of(quadruplets), solver.rng())
-    return fit_near_prior(
-        PriorProblem(root, LSMLLoss, _stiffness), quadruplets, solver, earlier
-    )
+    crowding = quadruplets.total / len(root) ** 2
+    if crowding >= _ROOMY or earlier is not None or not isinstance(quadruplets, Tuples):
+        problem = PriorProblem(root, lsml_residuals, _stiffness)
+        return fit_near_prior(problem, quadruplets, solver, earlier)
+    stiffness = partial(_stiffness, share=_STIFFNESS * crowding)
+    problem = PriorProblem(root, lsml_residuals, stiffness)
+    coordinates = problem.coordinates(quadruplets, span=True)
+    loss, start = problem.loss(coordinates, quadruplets), coordinates.start(root)
+    result = solver.run(_tighten, loss, coordinates.divergence, start, tol=solver.tol)
+    return result.with_solution(coordinates.components(result.solution))
 
 
 def update_lsml(
@@ -92,7 +120,7 @@ def update_lsml(
     """Return the components after one more batch of a stream, and its progress."""
     rng = solver.rng()
     problem = PriorProblem(
-        stream_root(prior, batch, progress, rng), LSMLLoss, _stiffness
+        stream_root(prior, batch, progress, rng), lsml_residuals, _stiffness
     )
     return update_near_prior(problem, batch, solver, earlier, progress, rng)
 
@@ -130,7 +158,7 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         Seeds whatever is drawn at random. An int makes the fit reproducible.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+        'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
@@ -302,7 +330,7 @@ class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         An older spelling of `n_constraints`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+        'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False

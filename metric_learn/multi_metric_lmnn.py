@@ -27,8 +27,10 @@ from ._numerics.arrays import (
     squared_norms,
     typical_row,
 )
+from ._numerics.blocks import CACHE_BYTES, add
 from ._numerics.classes import distance_factors
 from ._numerics.geometry import Distance, Geometry
+from ._numerics.linalg import eigh
 from ._numerics.margins import (
     Impostors,
     MarginLoss,
@@ -58,17 +60,42 @@ _MIN_CLASS_SIZE = 20
 _CHECK_EVERY, _PATIENCE = 2, 10
 #: Where nothing is held out, the steps end once they gain this share of the loss.
 _TOL = 1e-4
+#: The classes differ only along this many main axes of the embedding; more would
+#: cost time and fit the noise.
+_OWN_RANK = 64
 
 
 class MultiMetricLoss:
-    """The loss of points that are sorted by class; `owners` picks each one's matrix."""
+    """The loss of points that are sorted by class; `owners` picks each one's matrix.
+
+    The matrices act on the first `rank` columns, and leave the others as they are.
+    """
 
     def __init__(
-        self, X: Array, labels: Array, owners: Array, targets: Array, mu: float
+        self,
+        X: Array,
+        labels: Array,
+        owners: Array,
+        targets: Array,
+        mu: float,
+        rank: int,
     ) -> None:
-        self.X, self.labels, self.mu = X, labels, mu
+        self.X, self.labels, self.mu = X[:, :rank].copy(), labels, mu
         self._members = [np.flatnonzero(owners == m) for m in range(owners.max() + 1)]
-        self._exists, self._pulls = target_differences(X, targets)
+        self._exists, self._pulls = target_differences(self.X, targets)
+        self._fixed = np.sum(target_differences(X[:, rank:], targets)[1] ** 2, axis=2)
+        self._rest = distance_factors(X[:, rank:]) if rank < X.shape[1] else None
+        self._kept: dict[tuple[int, int], Array] = {}
+
+    def _rest_tile(self, rows: slice, members: Array) -> Array | float:
+        """Return what the other columns add to some distances, which never changes."""
+        if self._rest is None:
+            return 0.0
+        if (tile := self._kept.get(key := (rows.start, members[0]))) is None:
+            tile = self._rest[0][rows] @ self._rest[1][:, members]
+            if len(self.X) ** 2 * tile.itemsize <= CACHE_BYTES:
+                self._kept[key] = tile
+        return tile
 
     def _push(
         self, L: Array, members: Array, margins: MarginLoss
@@ -84,6 +111,8 @@ class MultiMetricLoss:
         push = np.zeros((X.shape[1],) * 2)
         for rows in slices(len(X), 4 * TILE_SIZE // max(len(members), 1)):
             tile = left[rows] @ right
+            if len(members):
+                tile += self._rest_tile(rows, members)
             close = np.flatnonzero(tile < farthest[rows, None])
             anchors, columns = np.divmod(close, len(members))
             strangers = self.labels[rows][anchors] != self.labels[members[columns]]
@@ -104,7 +133,7 @@ class MultiMetricLoss:
         working = list(zip(maps.astype(self.X.dtype), self._members, strict=True))
         for L, members in working:
             pulled[:, members] = np.sum((self._pulls[:, members] @ L.T) ** 2, axis=2)
-        margins = MarginLoss(pulled, self._exists, self.mu)
+        margins = MarginLoss(pulled + self._fixed, self._exists, self.mu)
         hinge, counts, gradient = 0.0, np.zeros_like(pulled), np.zeros_like(maps)
         pushes = parallel_map(lambda item: self._push(*item, margins), working)
         for m, (value, active, push) in enumerate(pushes):
@@ -161,6 +190,24 @@ class _OwnedDistance(Distance):
 
 
 @dataclass(eq=False)
+class _PartlyOwnedDistance(_OwnedDistance):
+    """The same for maps of the first columns, plus the plain distance in the rest."""
+
+    def _split(self, queries: Array, gallery: Array) -> tuple[tuple, tuple]:
+        rank = self.maps.shape[2]
+        own = queries[:, :rank], gallery[:, np.r_[:rank, -1]]
+        return own, (queries[:, rank:], gallery[:, rank:-1])
+
+    def paired(self, queries: Array, gallery: Array) -> Array:
+        own, rest = self._split(queries, gallery)
+        return super().paired(*own) + squared_norms(rest[0] - rest[1])
+
+    def tile(self, queries: Array, gallery: Array) -> tuple[Array, Array]:
+        own, rest = self._split(queries, gallery)
+        return add(super().tile(*own), Distance.tile(self, *rest))
+
+
+@dataclass(eq=False)
 class _PredictedDistance(_OwnedDistance):
     """The same for points of unknown class, taken from their nearest neighbour."""
 
@@ -169,6 +216,13 @@ class _PredictedDistance(_OwnedDistance):
     def encode_gallery(self, X: Matrix) -> Array:
         _, found = nearest(_OwnedDistance(self.maps), Rows(X), Rows(self.training), 1)
         return np.column_stack([as_dense(X), self.training[found[:, 0], -1]])
+
+
+def _compose(maps: Array, L: Array) -> Array:
+    """Return `L` once for each of the maps, which acts on its first rows."""
+    composed, rank = np.tile(L, (len(maps), 1, 1)), maps.shape[1]
+    composed[:, :rank] = maps @ L[:rank]
+    return composed
 
 
 def _refine(
@@ -186,28 +240,37 @@ def _refine(
     the run on all.
     """
 
-    def run(rows: Array | slice) -> Iterator[tuple[Array, float]]:
+    def run(rows: Array | slice) -> Iterator[tuple[tuple[Array, ...], float]]:
         labels = holdout.labels[rows]
         L = lmnn.fit(X[rows], labels).components_
         # The global embedding is well scaled, so the classes' maps act on that.
         Z = X[rows] @ L.T
+        if len(L) > _OWN_RANK:
+            axes = eigh(Z.T @ Z)[1]
+            Z, L = Z @ axes, axes.T @ L
+        rank = min(len(L), _OWN_RANK)
         targets = target_neighbors(Z, labels, lmnn.n_neighbors)
         loss = MultiMetricLoss(
-            single_if_safe(Z), labels, owners[rows], targets, lmnn.regularization
+            single_if_safe(Z), labels, owners[rows], targets, lmnn.regularization, rank
         )
-        start = np.tile(np.eye(len(L)), (owners.max() + 1, 1, 1))
-        return ((maps @ L, value) for maps, value in iterates(loss, start, _TOL))
+        start = np.tile(np.eye(rank), (owners.max() + 1, 1, 1))
+        everyone = X @ L.T
+        return (
+            ((maps, L, everyone), value) for maps, value in iterates(loss, start, _TOL)
+        )
 
-    def error(maps: Array) -> float:
-        gallery = np.column_stack([X[holdout.train], owners[holdout.train]])
-        return holdout.error(_OwnedDistance(maps), X[holdout.held], gallery)
+    def error(model: tuple[Array, ...]) -> float:
+        maps, _, Z = model
+        gallery = np.column_stack([Z[holdout.train], owners[holdout.train]])
+        return holdout.error(_PartlyOwnedDistance(maps), Z[holdout.held], gallery)
 
     n_steps, converged = max_iter, False
     if len(holdout.held):
         options = {"max_iter": max_iter, "patience": _PATIENCE, "every": _CHECK_EVERY}
         trial = early_stopping(run(holdout.train), error, report=report, **options)
         n_steps, converged = trial.solution[0], trial.converged
-    return follow(run(slice(None)), n_steps, converged, report)
+    result = follow(run(slice(None)), n_steps, converged, report)
+    return result.with_solution(_compose(*result.solution[:2]))
 
 
 def _metric_index(codes: Array) -> Array:

@@ -90,7 +90,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         The most iterations that the solver may take.
     tol : float, default=None
         Stop once five iterations lower the objective by less than this share of it.
-        None means 0.05.
+        None means 0.05. 'sgd' shortens its steps after each iteration that gains less.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
@@ -103,10 +103,10 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         log-likelihood. 'auto' lies between the two, but with ``alpha=0`` is the first.
     alpha : float or 'auto', default='auto'
         The weight of a penalty that pulls the metric toward its start. 0 gives the
-        published objective; the effect of 'auto' fades as the data grows.
+        published objective. 'auto' fades as the data grows, and is 0 for 'sgd'.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 30,000 points or 500,000 tuples. See :ref:`large_data`.
+        'sgd' above 500 points, or fewer if they are wide. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
@@ -125,7 +125,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     converged_ : bool
         Whether the solver stopped by its own rule rather than at `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; with 'sgd', on held-out data.
+        The objective as the solver went on; with 'sgd', as its batches estimate it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -23,7 +23,9 @@ from ._fitting.stream import Stream, snapshot
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import TILE_SIZE, Array, row_dots, scatter, slices, squared_norms
 from ._numerics.bases import local_discriminant_bases, triplet_bases, unit_rows
+from ._numerics.blocks import CACHE_BYTES
 from ._numerics.classes import Classes
+from ._numerics.distances import PairGraph
 from ._numerics.draws import random_triplets
 from ._numerics.labelled import Labelled
 from ._numerics.linalg import square_root_of
@@ -43,7 +45,7 @@ from ._util.values import check_basis
 from .base_metric import MahalanobisMixin
 
 #: Triplets on which the iterates are compared, at most.
-_CHECK_SIZE = 10_000
+_CHECK_SIZE = 4000
 #: Points among which SCML_Supervised seeks neighbours, at most.
 _MAX_POINTS = 20_000
 #: The step length times gamma.
@@ -107,6 +109,23 @@ def _gains(basis: Array, sums: Array, differences: Array, rows: slice) -> Array:
     return gains
 
 
+def _shared_gains(along: Array, index: Array) -> Array:
+    """Return the same, given each point's place `along` each basis."""
+    a, near, far = (along.take(place, axis=0) for place in index.T)
+    near -= a
+    far -= a
+    return np.subtract(np.square(far, out=far), np.square(near, out=near), out=far)
+
+
+def _places(triplets: Tuples, basis: Array) -> tuple[Array, Array] | None:
+    """Return each point's place along each basis and the triplets, if that pays."""
+    graph = PairGraph.if_cheaper(triplets)
+    if graph is None or 4 * len(graph.X) * len(basis) > CACHE_BYTES:
+        return None
+    along = Rows(graph.X).map(lambda X: X @ basis.T).stack((len(basis),), np.float32)
+    return along, np.vstack([graph.heads[:1], graph.tails]).T
+
+
 class _Batches:
     """Random batches of triplets, and the objective on a fixed sample of them."""
 
@@ -127,6 +146,7 @@ class _Batches:
             2 * basis.shape[1]
         )
         self.beta = beta * min(1, self.unit / _SMALL_UNIT)
+        self._shared = _places(triplets, basis / np.sqrt(self.unit or 1))
         self._cumulative = (
             np.cumsum(triplets.weights) if np.ptp(triplets.weights) else None
         )
@@ -142,7 +162,17 @@ class _Batches:
         return self._checked.map(_hinge_sum, L).reduce() + self.beta * weights.sum()
 
     def gains(self, unit: float, n: int) -> Iterator[Array]:
-        """Yield the gains of `n` batches, in `unit`, a few batches' worth at a time."""
+        """Yield the gains of `n` batches, in `unit`."""
+        if self._shared is None:
+            yield from self._mapped_gains(unit, n)
+            return
+        along, index = self._shared
+        for drawn in self._draw(n * self.size).reshape(n, -1):
+            gains = _shared_gains(along, index[drawn])
+            gains *= np.float32(self.unit / unit)
+            yield gains
+
+    def _mapped_gains(self, unit: float, n: int) -> Iterator[Array]:
         basis = np.ascontiguousarray(self.basis.T, np.float32)
         per_tile = max(1, TILE_SIZE // (self.size * basis.shape[1]))
         for part in slices(n, 8 * per_tile):
@@ -269,6 +299,7 @@ def fit_scml(
         batches.objective,
         batches.beta * problem.batch_size,
         every=problem.output_iter,
+        tol=solver.tol,
     )
     return result.with_solution(_mixture(batches, result.solution))
 
@@ -338,7 +369,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     gamma : float, default=5e-3
         The larger, the shorter the solver's steps.
     max_iter : int, default=10000
-        The number of stochastic steps. All are taken.
+        The most stochastic steps.
     output_iter : int, default=500
         The objective is checked every so many steps, and the best iterate is kept.
     batch_size : int, default=10
@@ -350,6 +381,9 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
         Seeds whatever is drawn at random. An int makes the fit reproducible.
+    tol : float, default=0.0
+        Stop once two checks lower the objective by less than this. That of an empty
+        model is 1.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
 
@@ -400,6 +434,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
         *,
+        tol: float = 0.0,
         warm_start: bool = False,
     ) -> None:
         self.beta = beta
@@ -412,6 +447,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.random_state = random_state
+        self.tol = tol
         self.warm_start = warm_start
 
     @atomic
@@ -443,7 +479,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         rows = self._read(triplets, _TRIPLETS, warm=self.warm_start)
         data = self._compare(rows, y, sample_weight)
         result = fit_scml(
-            _problem(self), data, Solver.of(self, seed=self.random_state), start
+            _problem(self), data, Solver.of(self, self.tol, self.random_state), start
         )
         self.components_, self.basis_, self.weights_ = result.solution.attributes()
         self._stream_ = Stream(
@@ -521,7 +557,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     gamma : float, default=5e-3
         The larger, the shorter the solver's steps.
     max_iter : int, default=10000
-        The number of stochastic steps. All are taken.
+        The most stochastic steps.
     output_iter : int, default=500
         The objective is checked every so many steps, and the best iterate is kept.
     batch_size : int, default=10
@@ -533,6 +569,9 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
         Seeds whatever is drawn at random. An int makes the fit reproducible.
+    tol : float, default=0.01
+        Stop once two checks lower the objective by less than this. That of an empty
+        model is 1.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
     unlabeled : label, 'auto' or None, default='auto'
@@ -584,6 +623,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
         *,
+        tol: float = 0.01,
         warm_start: bool = False,
         unlabeled: Hashable = "auto",
     ) -> None:
@@ -599,6 +639,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.random_state = random_state
+        self.tol = tol
         self.warm_start = warm_start
         self.unlabeled = unlabeled
 
@@ -626,7 +667,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             problem, data, ks, self.random_state, start
         )
         result = fit_scml(
-            problem, triplets, Solver.of(self, seed=self.random_state), start
+            problem, triplets, Solver.of(self, self.tol, self.random_state), start
         )
         self.components_, self.basis_, self.weights_ = result.solution.attributes()
         self._stream_ = Stream(

@@ -61,7 +61,7 @@ def each(condition=lambda cls: True):
 
 
 def make(cls, **params):
-    """Return a seeded learner. SCML takes all of its steps, so it is given fewer."""
+    """Return a seeded learner. SCML may take all of its steps, so it is given fewer."""
     if takes(cls, "random_state"):
         params.setdefault("random_state", 0)
     if takes(cls, "output_iter"):

@@ -21,6 +21,9 @@ OWN_WORDING = {
     },
     "classes_": {"MultiMetricLMNN"},
     "pairs": {"InfoNCE"},
+    "solver": {"LMNN", "MLKR", "NCA"},
+    "loss_curve_": {"LMNN", "MLKR", "NCA"},
+    "n_constraints": {"ITML"},
     "n_triplets": {"HDSL"},
     "unlabeled": {"GBLMNN", "LFDA", "LMNN", "LMkNN", "MultiMetricLMNN", "NCA"},
     "y": {"Covariance", "InfoNCE", "LMkNN", "MLKR"},
@@ -35,6 +38,7 @@ TWINS_DIFFER = {
     ("RCA", "n_components"),
     ("SCML", "basis"),
     ("SCML", "n_basis"),
+    ("SCML", "tol"),
 }
 ENTRY = re.compile(r"^(\w+) : (.*(?:\n    .*)*)", re.MULTILINE)
 

@@ -29,6 +29,7 @@ from metric_learn import (
     NCA,
     RCA,
     Covariance,
+    HDSL_Supervised,
     ITML_Supervised,
     SCML_Supervised,
 )
@@ -197,6 +198,13 @@ def test_index_tuples_are_never_formed(memmap, cls):
     index, labels = np.tile(index, (15, 1)), [np.tile(signs, 15) for signs in labels]
     model = make(cls, preprocessor=X, solver="sgd", batch_size=256)
     assert peak_memory(lambda: model.fit(index, *labels)) < X.nbytes
+
+
+def test_hdsl_holds_no_row_for_each_triplet():
+    X, y = blobs(60, 10_001)
+    assert (
+        peak_memory(lambda: HDSL_Supervised(random_state=0).fit(X, y)) < 20 * X.nbytes
+    )
 
 
 def test_differences_beyond_the_cache_are_read_again(monkeypatch):

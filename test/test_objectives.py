@@ -1,23 +1,27 @@
 """Each loss is its formula, and each gradient is that formula's derivative."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import references as ref
 from learners import assert_close, blobs, index_tuples
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from metric_learn._fitting.prior import PriorCoordinates
 from metric_learn._numerics.blocks import LocalBlocks
 from metric_learn._numerics.coordinates import Coordinates
-from metric_learn._numerics.margins import target_neighbors
+from metric_learn._numerics.distances import DifferenceLoss
+from metric_learn._numerics.margins import cell_loss, target_neighbors
 from metric_learn._numerics.starts import choose_start
 from metric_learn._numerics.threads import threaded
 from metric_learn.gblmnn import embedding_loss
 from metric_learn.hdsl import SparseTriplets
-from metric_learn.itml import ITMLLoss
+from metric_learn.itml import itml_slack
 from metric_learn.lmknn import LMkNNObjective
 from metric_learn.lmnn import LMNNLoss
-from metric_learn.lsml import LSMLLoss
+from metric_learn.lsml import lsml_residuals
 from metric_learn.mlkr import mlkr_loss
 from metric_learn.mmc import DistanceSum, mmc_objective
 from metric_learn.multi_metric_lmnn import MultiMetricLoss
@@ -50,7 +54,11 @@ RANKS = pytest.mark.parametrize("rank", [2, 5])
 def test_itml():
     index, (signs,) = index_tuples(y, 2, 40)
     pairs, bounds = X[index], np.array([3.0, 30.0])
-    loss = ITMLLoss(bounds, 2.0, pairs[:, 0] - pairs[:, 1], signs == 1, WEIGHTS)
+    loss = DifferenceLoss(
+        partial(itml_slack, bounds, 2.0),
+        [pairs[:, 0] - pairs[:, 1]],
+        [signs == 1, WEIGHTS],
+    )
     assert_is(
         loss,
         lambda L: 2 * ref.itml_slack(L.T @ L, pairs, signs, bounds, WEIGHTS),
@@ -60,7 +68,9 @@ def test_itml():
 
 def test_lsml():
     q = X[index_tuples(y, 4, 40)[0]]
-    loss = LSMLLoss(q[:, 0] - q[:, 1], q[:, 2] - q[:, 3], WEIGHTS)
+    loss = DifferenceLoss(
+        lsml_residuals, [q[:, 0] - q[:, 1], q[:, 2] - q[:, 3]], [WEIGHTS]
+    )
     assert_is(loss, lambda L: ref.lsml_loss(L.T @ L, q, WEIGHTS), normal(4, 4))
 
 
@@ -93,6 +103,28 @@ def test_mmc(shape):
 def test_nca(sizes, rank):
     X, y = sorted_points(sizes)
     assert_is(nca_loss(X, y), lambda L: ref.nca_errors(L, X, y), normal(rank, 5))
+
+
+@LAYOUTS
+@pytest.mark.parametrize("cushion", [0.3, 1e-10])
+def test_nca_with_a_logarithm(sizes, cushion):
+    X, y = sorted_points(sizes)
+
+    def reference(L):
+        P = ref.neighbor_probabilities(L, X)
+        right = [P[i, y == y[i]].sum() for i in range(len(X)) if sum(y == y[i]) > 1]
+        return -(1 + cushion) * np.log(np.add(right, cushion) / (1 + cushion)).sum()
+
+    assert_is(nca_loss(X, y, cushion), reference, 0.5 * normal(5, 5))
+
+
+def test_lmnn_on_a_cell():
+    Z, y = sorted_points((1, 2, 9, 14))
+    assert_is(
+        lambda Z: cell_loss(Z, y, 3, 0.3),
+        lambda Z: ref.lmnn_loss(ref.embedded(Z), y, ref.targets(Z, y, 3), 0.3),
+        Z,
+    )
 
 
 @LAYOUTS
@@ -170,7 +202,8 @@ def test_shrinkage_is_zero_at_the_start_only(free_scale, rank):
         assert value == pytest.approx(2 * (size - np.linalg.slogdet(M)[1]))
 
 
-def test_multi_metric_lmnn():
+@pytest.mark.parametrize("rank", [2, 3])
+def test_multi_metric_lmnn(rank):
     X, y = sorted_points((1, 2, 9, 14), d=3)
     owners = np.array([2, 2, 0, 1])[y]
 
@@ -178,7 +211,7 @@ def test_multi_metric_lmnn():
         def distances(i):
             return np.array(
                 [
-                    np.sum((maps[m] @ (X[i] - x)) ** 2)
+                    np.sum((block_diag(maps[m], np.eye(3 - rank)) @ (X[i] - x)) ** 2)
                     for x, m in zip(X, owners, strict=True)
                 ]
             )
@@ -186,9 +219,9 @@ def test_multi_metric_lmnn():
         return ref.lmnn_loss(distances, y, ref.targets(X, y, 2), 0.3)
 
     assert_is(
-        MultiMetricLoss(X, y, owners, target_neighbors(X, y, 2), 0.3),
+        MultiMetricLoss(X, y, owners, target_neighbors(X, y, 2), 0.3, rank),
         reference,
-        normal(3, 3, 3),
+        normal(3, rank, rank),
     )
 
 
@@ -235,15 +268,19 @@ def test_schultz_joachims():
     assert_is(lambda w: block.hinge(w, 1e-12)[:2], reference, w)
 
 
-def test_hdsl_proposes_a_feature_with_its_best_partner():
+@pytest.mark.parametrize("form", [sparse.csr_array, np.array])
+def test_hdsl_proposes_a_feature_with_its_best_partner(form):
     index, _ = index_tuples(y, 3, 40)
-    triplets = SparseTriplets(sparse.csr_array(X), index, WEIGHTS)
+    triplets = SparseTriplets(form(X), index, WEIGHTS)
 
     def margins(i, j, sign):
         v = np.eye(4)[i] + sign * np.eye(4)[j]
         return np.array([a @ np.outer(v, v) @ (b - c) for a, b, c in X[index]])
 
-    i, j, sign = atom = triplets.propose(np.random.default_rng(0), WEIGHTS)
+    known = [(0, 2, 1), (1, 3, -1)]
+    gains, propose = triplets.survey(np.random.default_rng(0), known, WEIGHTS)
+    assert_close(gains, [WEIGHTS @ margins(*atom) for atom in known])
+    i, j, sign = atom = propose(WEIGHTS)
     assert_close(triplets.margins(2.0, atom), 2 * margins(*atom))
     best = [
         max(WEIGHTS @ margins(f, g, s) for g in range(4) for s in (1, -1) if g != f)

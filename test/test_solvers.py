@@ -144,7 +144,10 @@ def test_frank_wolfe_finds_the_best_mixture_and_drops_useless_atoms():
     def propose(urgency):
         return next(first, int(np.argmax(atoms @ urgency)))
 
-    *_, (shares, loss) = frank_wolfe(propose, atoms.__getitem__, np.r_[0.75, 0.25], 0)
+    def survey(used, urgency):
+        return atoms[used] @ urgency, propose
+
+    *_, (shares, loss) = frank_wolfe(survey, atoms.__getitem__, np.r_[0.75, 0.25], 0)
     assert shares == pytest.approx({0: 0.75, 1: 0.25}, abs=1e-5)
     assert loss == pytest.approx(3 / 32)
 

@@ -94,6 +94,7 @@ CHANGES = {
     "k": 2,
     "k_genuine": 1,
     "k_impostor": 2,
+    "loss": "errors",
     "n_basis": 5,
     "n_chunks": 8,
     "n_components": 1,

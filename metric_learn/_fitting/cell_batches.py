@@ -65,7 +65,10 @@ class CellBatches:
     def _refill(self) -> None:
         rows = self._groups.draw_batch(_POOL * self._size, self._rng)
         blocks = self._data.points.select(rows).map(self._coordinates.project)
-        self._X, self._y = np.vstack(blocks.map(_listed).reduce()), self._data.target[rows]
+        self._X, self._y = (
+            np.vstack(blocks.map(_listed).reduce()),
+            self._data.target[rows],
+        )
         self._pool = groups_of(self._y, self._rng)
 
     def _draw(self, A: Array) -> tuple[Array, Array]:

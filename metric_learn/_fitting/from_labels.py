@@ -60,15 +60,21 @@ def usable(tuples: Tuples) -> Tuples:
     return drop_unusable(replace(tuples, rows=load(tuples.rows)), quietly=True)
 
 
-def draw_pairs(data: Labelled, n_constraints: int | None, seed: Seed) -> Tuples:
-    """Draw `n_constraints` similar pairs, and as many dissimilar ones."""
+def draw_pairs(
+    data: Labelled, n_constraints: int | None, seed: Seed, least: int = 0
+) -> Tuples:
+    """Draw `n_constraints` similar pairs, and as many dissimilar ones.
+
+    A default number under `least` is raised to that, but the pairs weigh no more.
+    """
     classes, quietly = Classes(data.target), n_constraints is None
     n, rng = _n_wanted(classes, n_constraints), check_rng(seed)
-    near, far = sample_pairs(classes, n, rng, same_length=False, quietly=quietly)
-    similar = np.repeat([True, False], [len(near), len(far)])
-    return usable(
-        Tuples.unweighted(data.points.select(np.vstack([near, far])), similar)
-    )
+    drawn = n_constraints or max(n, least)
+    near, far = sample_pairs(classes, drawn, rng, same_length=False, quietly=quietly)
+    counts = np.array([len(near), len(far)])
+    weights = np.repeat(np.minimum(1, n / np.maximum(counts, 1)), counts)
+    rows = data.points.select(np.vstack([near, far]))
+    return usable(Tuples(rows, weights, np.repeat([True, False], counts)))
 
 
 def draw_quadruplets(

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from .._numerics.arrays import Array, Objective, scatter
 from .._numerics.blocks import penalised, sum_objectives, total
+from .._numerics.distances import DifferenceLoss, DistanceLoss, PairGraph
 from .._numerics.linalg import eigh, log_det_gram, range_basis, triangular
 from .._numerics.tuples import Tuples, TupleStream
 from .._solvers import TAIL, Adam, Result, lbfgs, sgd
@@ -58,20 +59,25 @@ class PriorCoordinates:
 
 @dataclass(frozen=True)
 class PriorProblem:
-    """A root of the prior, and two functions of a block of differences.
+    """A root of the prior, and the loss of the tuples' squared distances.
 
-    `make_loss` returns the block's objective, and `stiffness` the weight of each of
-    its first differences in the curvature of that.
+    `stiffness` takes the tuples' labels and weights, and returns the weight of each
+    one's first difference in the curvature of the loss.
     """
 
     root: Array
-    make_loss: Callable[..., Objective]
+    of_distances: DistanceLoss
     stiffness: Callable[..., Array]
 
     def coordinates(self, tuples: Tuples, *, span: bool) -> PriorCoordinates:
         """Make coordinates for these tuples; with `span`, for their span only."""
-        scatters = partial(_scatters, self.root, self.stiffness)
-        stiff, overall = tuples.map_differences(scatters).reduce()
+        if graph := PairGraph.if_cheaper(tuples):
+            graph = graph.mapped(self.root.T)
+            stiff = graph.scatter(self.stiffness(*graph.aligned)[None], graph.X)
+            overall = graph.scatter(np.ones(graph.heads.shape), graph.X)
+        else:
+            scatters = partial(_scatters, self.root, self.stiffness)
+            stiff, overall = tuples.map_differences(scatters).reduce()
         axes = range_basis(overall) if span else np.eye(len(self.root))
         values, rotation = eigh(axes.T @ stiff @ axes)
         shrink = (1 + np.maximum(values, 0)) ** -0.5
@@ -79,7 +85,9 @@ class PriorProblem:
 
     def loss(self, coordinates: PriorCoordinates, tuples: Tuples) -> Objective:
         """Return the loss of the tuples alone."""
-        make_loss = partial(_in_coordinates, self.make_loss, coordinates.basis)
+        if graph := PairGraph.if_cheaper(tuples):
+            return partial(graph.mapped(coordinates.basis).evaluate, self.of_distances)
+        make_loss = partial(_in_coordinates, self.of_distances, coordinates.basis)
         return partial(sum_objectives, tuples.map_differences(make_loss).persist())
 
     def objective(self, coordinates: PriorCoordinates, tuples: Tuples) -> Objective:
@@ -89,11 +97,13 @@ class PriorProblem:
 
 def _scatters(root: Array, stiffness: Callable, *block: Array) -> tuple[Array, Array]:
     sides = [V @ root.T for V in block if V.ndim == 2]
-    return scatter(sides[0], stiffness(*block)), total(V.T @ V for V in sides)
+    weights = stiffness(*block[len(sides) :])
+    return scatter(sides[0], weights), total(V.T @ V for V in sides)
 
 
-def _in_coordinates(make_loss: Callable, basis: Array, *block: Array) -> Objective:
-    return make_loss(*(part @ basis if part.ndim == 2 else part for part in block))
+def _in_coordinates(loss: DistanceLoss, basis: Array, *block: Array) -> Objective:
+    sides = [V @ basis for V in block if V.ndim == 2]
+    return DifferenceLoss(loss, sides, list(block[len(sides) :]))
 
 
 def stream_if_large(tuples: Tuples, solver: Solver) -> Tuples | TupleStream:

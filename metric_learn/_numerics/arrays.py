@@ -76,6 +76,12 @@ def scatter(V: Array, weights: Array) -> Array:
     return (V.T * weights) @ V
 
 
+def group_sums(V: Array, groups: Array, n_groups: int) -> Array:
+    """Sum the rows of `V` in each group, many times faster than ``np.add.at``."""
+    members = np.ones(len(V), V.dtype), groups, np.arange(len(V) + 1)
+    return sparse.csc_array(members, (n_groups, len(V))) @ V
+
+
 def slices(n: int, size: int) -> list[slice]:
     """Cut ``range(n)`` into near-equal slices of at most `size`."""
     count = -(-n // max(size, 1))

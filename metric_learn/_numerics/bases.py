@@ -63,12 +63,20 @@ def _centres(X: Array, n: int, rng: Generator) -> Array:
     return centres
 
 
+def _solve_ridge(C: Array, ridge: Array, B: Array) -> Array:
+    """Solve ``(CᵀC + diag(ridge)) X = B``, in the rows of `C` if those are fewer."""
+    if len(C) >= len(ridge):
+        return np.linalg.solve(C.T @ C + np.diag(ridge), B)
+    root = ridge[:, None] ** -0.5
+    C, B = C * root.T, B * root
+    return root * (B - C.T @ np.linalg.solve(C @ C.T + np.eye(len(C)), C @ B))
+
+
 def _fisher_directions(X: Array, labels: Array, ridge: Array) -> Array:
     """Return the discriminant directions of a few points, sorted by class."""
     counts, means, centred = centre_groups(X, labels)
-    within = centred.T @ centred + np.diag(len(X) * ridge)
     between = (means - counts @ means / len(X)) * np.sqrt(counts)[:, None]
-    solved = np.linalg.solve(within, between.T)
+    solved = _solve_ridge(centred, len(X) * ridge, between.T)
     values, vectors = eigh(between @ solved)
     return (solved @ vectors[:, values > 1e-9 * values[0]]).T
 
@@ -85,7 +93,7 @@ def local_discriminant_bases(
     each = len(_NEIGHBORHOODS) * min(len(starts) - 1, _LOCAL_CLASSES - 1, X.shape[1])
 
     def around(point: Array) -> Array:
-        order = np.lexsort((distances := norms - 2 * X @ point, labels))
+        order = np.lexsort((distances := norms - X @ (2 * point), labels))
         nearest = np.argsort(distances[order[starts]])[:_LOCAL_CLASSES]
         local = np.isin(labels, labels[starts[nearest]])
         groups = (order[local & (ranks < size)] for size in _NEIGHBORHOODS)

@@ -10,6 +10,9 @@ import numpy as np
 from .._numerics.arrays import Array
 from .result import Report, Result, ignore
 
+#: The checks over which progress is judged, since one may be unlucky.
+_WINDOW = 2
+
 
 @dataclass
 class DualAveraging:
@@ -67,9 +70,13 @@ def dual_averaging(
     *,
     max_iter: int,
     every: int,
+    tol: float = 0.0,
     report: Report = ignore,
 ) -> Result[Array]:
-    """Take `max_iter` steps, and return the best of the iterates checked on the way."""
+    """Return the best of the iterates that are checked on the way.
+
+    It stops before `max_iter` steps once the last checks have gained less than `tol`.
+    """
     best, history = state.start.astype(float) / state.unit, []
     for done in range(0, max_iter, every):
         weights = state.advance(batches(min(every, max_iter - done)), cost)
@@ -77,4 +84,6 @@ def dual_averaging(
         report(history[-1])
         if history[-1] <= min(history):
             best = weights
+        if min(history[:-_WINDOW], default=np.inf) - min(history) < tol:
+            return Result(best, history, True, steps=min(done + every, max_iter))
     return Result(best, history, converged=True, steps=max_iter)

@@ -1,9 +1,10 @@
 """Frank-Wolfe with away steps, for a smoothed hinge over a convex hull of atoms."""
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import brentq
 
 from .._numerics.arrays import Array
@@ -11,6 +12,12 @@ from .lbfgs import has_settled
 
 #: Atoms are proposed at random, so a few fruitless steps prove nothing.
 _WINDOW = 50
+#: A survey costs as much as many steps, and its ranking changes slowly.
+_SURVEY_EVERY = 16
+
+#: The weighted margins of the atoms in use, and a function that proposes an atom with
+#: large margins under given weights, which are much like those of the survey.
+Survey: TypeAlias = tuple[Array, Callable[[Array], Hashable]]
 
 
 def _slopes(margins: Array) -> Array:
@@ -25,54 +32,56 @@ def smoothed_hinge(margins: Array) -> Array:
 def _line_search(
     margins: Array, direction: Array, weights: Array, limit: float
 ) -> float:
-    pull = weights * direction
+    # Only the margins that are below 1 somewhere on the way have a say.
+    used = np.flatnonzero(np.minimum(margins, margins + limit * direction) < 1)
+    margins, direction = margins.take(used), direction.take(used)
+    pull = weights.take(used) * direction
 
+    @cache  # brentq asks for the ends again
     def gain(step: float) -> float:
         return pull @ _slopes(margins + step * direction)
 
     if gain(0) <= 0:
         return 0.0
-    return limit if gain(limit) >= 0 else brentq(gain, 0, limit, rtol=1e-6, disp=False)
+    return limit if gain(limit) >= 0 else brentq(gain, 0, limit, rtol=1e-3, disp=False)
 
 
 def frank_wolfe(
-    propose: Callable[[Array], Hashable],
+    survey: Callable[[list, Array], Survey],
     margins_of: Callable[[Hashable], Array],
     weights: Array,
     tol: float,
 ) -> Iterator[tuple[dict, float]]:
     """Yield the share of each atom in use, and the loss, step after step.
 
-    `propose` picks an atom with large margins under the given weights. The steps end
-    once the loss has settled to a relative `tol`.
+    `survey` takes the atoms in use and a weight for each margin. The steps end once the
+    loss has settled to a relative `tol`.
     """
-    atoms = [propose(weights)]
-    margins, shares = margins_of(atoms[0]), np.ones(1)
-    table = sparse.csr_array(margins[None])
+    first = survey([], weights)[1](weights)
+    margins, shares = margins_of(first), {first: 1.0}
     history: list[float] = []
+    weakest: list = []
     while True:
         history.append(float(weights @ smoothed_hinge(margins)))
-        yield dict(zip(atoms, shares, strict=True)), history[-1]
+        yield shares, history[-1]
         if not history[-1] or has_settled(history, tol, window=_WINDOW):
             return
         urgency = weights * _slopes(margins)
-        atom, worst = propose(urgency), int(np.argmin(table @ urgency))
-        toward = margins_of(atom) - margins
-        away = margins - table[[worst]].toarray()[0]
+        if not weakest or len(history) % _SURVEY_EVERY == 0:
+            gains, propose = survey(atoms := list(shares), urgency)
+            weakest = [atoms[i] for i in np.argsort(-gains)]
+        atom, worst = propose(urgency), weakest[-1]
+        toward, away = margins_of(atom) - margins, margins - margins_of(worst)
         if urgency @ toward >= urgency @ away or shares[worst] >= 1:
             step = _line_search(margins, toward, weights, 1.0)
-            if step and atom not in atoms:
-                atoms, shares = [*atoms, atom], np.append(shares, 0)
-                row = sparse.csr_array(margins_of(atom)[None])
-                table = sparse.vstack([table, row], format="csr")
-            margins, shares = margins + step * toward, shares * (1 - step)
-            if step:
-                shares[atoms.index(atom)] += step
+            margins = margins + step * toward
+            shares = {a: share * (1 - step) for a, share in shares.items()}
+            shares[atom] = shares.get(atom, 0.0) + step
         else:
             limit = shares[worst] / (1 - shares[worst])
             step = _line_search(margins, away, weights, limit)
-            margins, shares = margins + step * away, shares * (1 + step)
-            shares[worst] = 0 if step == limit else max(shares[worst] - step, 0)
-        if not shares.all():
-            used = np.flatnonzero(shares)
-            atoms, shares, table = [atoms[i] for i in used], shares[used], table[used]
+            margins = margins + step * away
+            shares = {a: share * (1 + step) for a, share in shares.items()}
+            shares[weakest.pop()] -= shares[worst] if step == limit else step
+        shares = {a: share for a, share in shares.items() if share > 0}
+        weakest = [a for a in weakest if a in shares]

@@ -1,0 +1,191 @@
+"""The shortcuts for many rows or features give what the plain way gives."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import references as ref
+from learners import assert_close, blobs, index_tuples, make, neighbor_accuracy
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from metric_learn import (
+    GBLMNN,
+    ITML,
+    LMNN,
+    LSML,
+    MLKR,
+    NCA,
+    SCML,
+    ITML_Supervised,
+    MultiMetricLMNN,
+)
+from metric_learn._numerics.bases import _solve_ridge
+from metric_learn._numerics.cells import near_cells
+from metric_learn._numerics.trees import fit_tree, predict_tree
+from metric_learn._solvers.momentum import cooled_descent
+from metric_learn.multi_metric_lmnn import _PartlyOwnedDistance
+
+BY_CELLS = pytest.mark.parametrize("cls", [NCA, LMNN, MLKR])
+
+
+def loud(n, d=8, seed=0):
+    X, y = blobs(n, d, seed=seed, spread=3)
+    X[:, 2:] *= 6
+    return X, y
+
+
+@BY_CELLS
+@pytest.mark.parametrize(
+    ("shape", "solver"), [((500, 8), "lbfgs"), ((501, 8), "sgd"), ((200, 150), "sgd")]
+)
+def test_auto_takes_batches_from_the_documented_sizes(cls, shape, solver):
+    model = make(cls).fit(*loud(*shape))
+    exact = make(cls, solver="lbfgs").fit(*loud(*shape))
+    assert np.array_equal(model.components_, exact.components_) == (solver == "lbfgs")
+
+
+@BY_CELLS
+def test_a_default_fit_on_batches_ignores_order_threads_and_global_seed(cls):
+    X, y = loud(3300)
+    with threadpool_limits(1):
+        expected = cls().fit(X, y).components_
+    order = np.random.default_rng(0).permutation(len(X))
+    assert np.array_equal(cls().fit(X[order], y[order]).components_, expected)
+    assert not np.array_equal(cls(random_state=1).fit(X, y).components_, expected)
+
+
+@BY_CELLS
+@pytest.mark.parametrize(("scale", "offset"), [(1e-60, 0), (1e60, 0), (1, 1e8)])
+def test_batches_learn_in_any_unit(cls, scale, offset):
+    (X, y), (X_test, y_test) = loud(900), loud(300, seed=1)
+    model = cls().fit(scale * X + offset, y)
+    assert neighbor_accuracy(model, scale * X_test + offset, y_test) > 0.9
+
+
+def test_batches_work_in_the_span_of_very_wide_data():
+    X, y = blobs(170, 10_001, spread=60)
+    model = NCA(n_components=2).fit(X, y)
+    assert model.components_.shape == (2, 10_001)
+    assert neighbor_accuracy(model, *blobs(90, 10_001, seed=1, spread=60)) > 0.9
+
+
+def test_a_given_alpha_holds_batches_near_the_start():
+    X, y = loud(900)
+    free, held = (NCA("identity", alpha=a).fit(X, y) for a in (0, 1e4))
+    shares = [model.feature_importances_[:2].sum() for model in (free, held)]
+    assert shares[0] > 0.8 > 0.2 > shares[1]
+
+
+def test_batches_cut_short_still_learn_and_say_so():
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        model = NCA("identity", max_iter=2).fit(*loud(900))
+    assert (model.n_iter_, model.converged_) == (2, False)
+    assert neighbor_accuracy(model, *loud(300, seed=1)) > 0.9
+
+
+def test_cooled_descent_goes_on_while_it_gains():
+    rng, goal = np.random.default_rng(0), np.full((2, 2), 300.0)
+
+    def objective(x):
+        return np.sum((x - goal) ** 2), 2 * (x - goal) + rng.normal(size=x.shape)
+
+    descend = partial(
+        cooled_descent,
+        objective,
+        np.eye(2),
+        np.ones(2),
+        n_rounds=8,
+        max_iter=99,
+        floor=1,
+    )
+    patient, hasty = descend(tol=0.01), descend(tol=1e9)
+    assert hasty.n_iter == 8 < patient.n_iter
+    assert_close(patient.solution, goal, 0.02)
+
+
+def test_cells_part_the_rows_and_keep_neighbours_together():
+    X = np.random.default_rng(0).normal(size=(2000, 6))
+    L = np.eye(2, 6)
+    cells = near_cells(X, L, 200, np.random.default_rng(0))
+    assert [len(cell) for cell in cells] == [200] * 10
+    assert np.array_equal(np.sort(np.concatenate(cells)), np.arange(2000))
+    nearest = np.ravel(ref.targets(X @ L.T, np.zeros(2000), 1))
+    assert np.mean([np.isin(nearest[cell], cell) for cell in cells]) > 0.9
+
+
+@pytest.mark.parametrize(("cls", "size"), [(ITML, 2), (LSML, 4), (SCML, 3)])
+def test_shared_points_give_the_model_of_formed_tuples(cls, size):
+    X, y = blobs(90, 50)
+    X += 1e6
+    index, labels = index_tuples(y, size, 700)
+    options = {"n_basis": 60} if cls is SCML else {"tol": 1e-8}
+    formed = make(cls, **options).fit(X[index], *labels)
+    shared = make(cls, preprocessor=X, **options).fit(index, *labels)
+    assert_close(shared.get_mahalanobis_matrix(), formed.get_mahalanobis_matrix(), 2e-3)
+
+
+def test_lsml_on_few_quadruplets_ends_where_a_plain_descent_does():
+    X, y = loud(90, 30)
+    quadruplets = 10 * X[index_tuples(y, 4, 100)[0]]
+
+    def objective(model):
+        M = model.get_mahalanobis_matrix()
+        return ref.divergence(M, np.eye(30)) + ref.lsml_loss(M, quadruplets, [1] * 100)
+
+    model = LSML().fit(quadruplets)
+    found, steps = objective(model), model.n_iter_
+    model.set_params(warm_start=True, tol=1e-9, max_iter=10_000).fit(quadruplets)
+    assert found == pytest.approx(objective(model), rel=2e-3)
+    with pytest.warns(ConvergenceWarning):
+        assert LSML(max_iter=steps // 2).fit(quadruplets).n_iter_ == steps // 2
+
+
+def test_the_default_pairs_of_itml_leave_little_to_luck():
+    X, y = loud(600)
+
+    def spread(**options):
+        models = [
+            ITML_Supervised(random_state=s, **options).fit(X, y) for s in range(6)
+        ]
+        return np.std(
+            [model.get_mahalanobis_matrix() for model in models], axis=0
+        ).sum()
+
+    assert spread() < 0.6 * spread(n_constraints=20 * 3**2)
+
+
+def test_a_ridge_solve_in_the_rows_is_the_plain_one():
+    rng = np.random.default_rng(0)
+    C, B, ridge = rng.normal(size=(4, 9)), rng.normal(size=(9, 2)), rng.random(9)
+    assert_close((C.T @ C + np.diag(ridge)) @ _solve_ridge(C, ridge, B), B)
+
+
+def test_a_tree_on_many_outputs_predicts_the_means_of_its_leaves():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5)).astype(np.float32)
+    Y = np.outer(X[:, 3] > 0, rng.normal(size=50)) + 0.1 * rng.normal(size=(200, 50))
+    predicted = predict_tree(fit_tree(X, Y, 1, rng), X)
+    for side in (X[:, 3] > 0, X[:, 3] < 0):
+        assert_close(predicted[side], np.tile(Y[side].mean(axis=0), (side.sum(), 1)))
+
+
+def test_maps_of_the_first_columns_leave_the_rest_plain():
+    rng = np.random.default_rng(0)
+    maps, queries, points = (rng.normal(size=s) for s in [(2, 3, 3), (4, 5), (4, 5)])
+    owners = np.array([1, 0, 0, 1])
+    V = queries[:, None] - points
+    expected = np.sum(np.einsum("gij,qgj->qgi", maps[owners], V[..., :3]) ** 2, axis=2)
+    expected += np.sum(V[..., 3:] ** 2, axis=2)
+    geometry, gallery = _PartlyOwnedDistance(maps), np.c_[points, owners]
+    assert_close(geometry.tile(queries, gallery)[0], expected)
+    assert_close(geometry.paired(queries, gallery), expected.diagonal())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("cls", [MultiMetricLMNN, GBLMNN])
+def test_refinements_of_lmnn_lower_their_loss_on_wide_data(cls):
+    X, y = blobs(600, 70, spread=3)
+    model = make(cls, validation_fraction=None, max_iter=6).fit(X, y)
+    assert model.loss_curve_[-1] < 0.95 * model.loss_curve_[0]
+    assert neighbor_accuracy(model, *blobs(150, 70, seed=1, spread=3)) > 0.9
