@@ -106,7 +106,8 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         published objective. 'auto' fades as the data grows, and is 0 for 'sgd'.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 500 points, or fewer if they are wide. See :ref:`large_data`.
+        'sgd' above 500 points, sooner if they are wide, but above 30,000 with
+        ``alpha=0``. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False

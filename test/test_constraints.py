@@ -14,7 +14,7 @@ def test_a_twin_is_its_learner_on_the_same_constraints():
     pairs, signs = wrap_pairs(X, drawn)
     assert_close(pairs[180], X[[drawn[2][0], drawn[3][0]]])
     assert_close(
-        ITML_Supervised(random_state=3).fit(X, y).components_,
+        ITML_Supervised(n_constraints=180, random_state=3).fit(X, y).components_,
         ITML().fit(pairs, signs).components_,
     )
 

@@ -24,7 +24,7 @@ from metric_learn import (
     SchultzJoachims_Supervised,
     SCML_Supervised,
 )
-from metric_learn._numerics.trees import flatten_tree, predict_tree
+from metric_learn._numerics.trees import fit_tree, predict_tree
 from metric_learn.metrics import retrieval_scores
 
 
@@ -59,10 +59,12 @@ def test_gblmnn_improves_on_its_linear_start():
     assert np.mean(after) > before + 0.03
 
 
-def test_flattened_trees_predict_as_scikit_learns_do():
+def test_our_trees_predict_as_scikit_learns_do():
     X = blobs(200)[0].astype(np.float32)
-    tree = DecisionTreeRegressor(max_depth=9).fit(X[:60], np.sin(X[:60]))
-    assert_close(predict_tree(flatten_tree(tree.tree_, 0.5), X), 0.5 * tree.predict(X))
+    Y = np.sin(X[:150])
+    tree = DecisionTreeRegressor(max_depth=3, min_samples_leaf=5).fit(X[:150], Y)
+    ours = fit_tree(X[:150], Y, 3, np.random.default_rng(0))
+    assert_close(predict_tree(ours, X), tree.predict(X))
 
 
 def test_a_metric_for_each_class_suits_classes_of_different_shapes():

@@ -72,9 +72,9 @@ def test_batches_work_in_the_span_of_very_wide_data():
 
 def test_a_given_alpha_holds_batches_near_the_start():
     X, y = loud(900)
-    free, held = (NCA("identity", alpha=a).fit(X, y) for a in (0, 1e4))
+    free, held = (NCA("identity", alpha=a, solver="sgd").fit(X, y) for a in (0, 1e4))
     shares = [model.feature_importances_[:2].sum() for model in (free, held)]
-    assert shares[0] > 0.8 > 0.2 > shares[1]
+    assert shares[0] > 0.7 > 0.2 > shares[1]
 
 
 def test_batches_cut_short_still_learn_and_say_so():

@@ -107,8 +107,10 @@ class NeighborhoodProblem:
         return self.loss(coordinates.project(X), y)
 
 
-def is_stochastic(data: Labelled, solver: Solver) -> bool:
+def is_stochastic(data: Labelled, shrinkage: Shrinkage, solver: Solver) -> bool:
     """Tell whether these points are fitted on random batches."""
+    if shrinkage.alpha == 0:  # which asks for the published optimum, if affordable
+        return solver.batching.applies_to(data.points)
     n, d = data.points.shape
     most = _EXACT_POINTS if n * min(n, d) <= _EXACT_VALUES else 0
     return replace(solver.batching, max_points=most).applies_to(data.points)
@@ -118,7 +120,7 @@ def fit_neighborhood(
     problem: NeighborhoodProblem, data: Labelled, solver: Solver, earlier: Array | None
 ) -> Result[Array]:
     """Return the components, from the `earlier` ones if there are any."""
-    if is_stochastic(data, solver):
+    if is_stochastic(data, problem.shrinkage, solver):
         return _fit_stochastic(problem, data, solver, earlier)
     if data.points.is_remote:
         coordinates, loss = _remote_loss(problem, data, solver)

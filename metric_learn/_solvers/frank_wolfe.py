@@ -14,6 +14,8 @@ from .lbfgs import has_settled
 _WINDOW = 50
 #: A survey costs as much as many steps, and its ranking changes slowly.
 _SURVEY_EVERY = 16
+#: Gains that differ by less are tied.
+_TIE = 1e-9
 
 #: The weighted margins of the atoms in use, and a function that proposes an atom with
 #: large margins under given weights, which are much like those of the survey.
@@ -69,10 +71,12 @@ def frank_wolfe(
         urgency = weights * _slopes(margins)
         if not weakest or len(history) % _SURVEY_EVERY == 0:
             gains, propose = survey(atoms := list(shares), urgency)
-            weakest = [atoms[i] for i in np.argsort(-gains)]
+            # A line search leaves atoms tied, and rounding must not part them.
+            levels = np.round(gains / (np.abs(gains).max() or 1) / _TIE)
+            weakest = [atoms[i] for i in np.argsort(-levels, kind="stable")]
         atom, worst = propose(urgency), weakest[-1]
         toward, away = margins_of(atom) - margins, margins - margins_of(worst)
-        if urgency @ toward >= urgency @ away or shares[worst] >= 1:
+        if urgency @ (away - toward) <= _TIE or shares[worst] >= 1:
             step = _line_search(margins, toward, weights, 1.0)
             margins = margins + step * toward
             shares = {a: share * (1 - step) for a, share in shares.items()}
