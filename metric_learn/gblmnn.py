@@ -50,7 +50,7 @@ from ._util.fitting import atomic
 from ._util.supervision import classified
 from ._util.training import Accepts, read_training
 from .base_metric import MetricTransformer
-from .lmnn import LMNN
+from .lmnn import LMNN, solver_to_refine
 
 #: One tree changes little, so the error is checked every few trees, and for long.
 _CHECK_EVERY, _PATIENCE = 10, 50
@@ -304,6 +304,7 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
             regularization=self.regularization,
             n_components=self.n_components,
             random_state=self.random_state,
+            solver=solver_to_refine(*points.shape),
         )
         holdout = Holdout.of(points, data.target, self.validation_fraction, rng)
         L = lmnn.fit(*holdout.training(points)).components_

@@ -62,6 +62,8 @@ _MAX_PAIRS = 4_000_000
 _WINDOW_POINTS, _LEAST_WINDOW, _MOST_WINDOW = 3000, 5, 20
 #: The weight of ``alpha='auto'``; a point has many hinges, so it exceeds NCA's.
 _AUTO_ALPHA = 10.0
+#: Up to these sizes the optimum costs less than a refinement of it does.
+_CHEAP_FEATURES, _CHEAP_POINTS = 64, 30_000
 _ACCEPTS = Accepts(dask=True, wide=True)
 
 
@@ -215,6 +217,11 @@ def fit_lmnn(
         passes.append(_fit_pass(problem, data, solver, last, guide=last))
     history = [loss for result in passes for loss in result.history]
     return Result(passes[-1].solution, history, all(p.converged for p in passes))
+
+
+def solver_to_refine(n: int, d: int) -> SolverName:
+    """Return the solver for a map that is to be refined, best from the optimum."""
+    return "lbfgs" if d <= _CHEAP_FEATURES and n <= _CHEAP_POINTS else "auto"
 
 
 class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):

@@ -52,7 +52,7 @@ from ._util.labels import check_class_codes, classifier_target
 from ._util.supervision import labelled_rows
 from ._util.training import Accepts, read_training
 from .base_metric import BaseMetricLearner
-from .lmnn import LMNN
+from .lmnn import LMNN, solver_to_refine
 
 #: Smaller classes share one metric, which keeps thousands of them affordable.
 _MIN_CLASS_SIZE = 20
@@ -390,6 +390,7 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
             regularization=self.regularization,
             n_components=self.n_components,
             random_state=self.random_state,
+            solver=solver_to_refine(*points.shape),
         )
         self.metric_index_ = _metric_index(data.target)
         owners = self.metric_index_[data.target]

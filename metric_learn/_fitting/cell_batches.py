@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from .._numerics.arrays import Array, Objective
+from .._numerics.arrays import Array, Objective, group_sums
 from .._numerics.blocks import total
 from .._numerics.cells import near_cells
 from .._numerics.classes import Classes
@@ -25,6 +25,8 @@ _LEAST_CELL = 16
 _POOL = 64
 #: One cell in this many is of random groups, so that every class stays in touch.
 _RANDOM_EVERY = 8
+#: A smaller class would leave many of its points without a classmate in their cell.
+_SMALL_CLASS = 8
 
 
 def _listed(block: Array) -> list[Array]:
@@ -35,6 +37,16 @@ def groups_of(target: Array, rng: Generator) -> Classes:
     """Lay out the rows to draw batches from: by class, if there are classes."""
     real = target.dtype.kind == "f"
     return Classes(np.zeros(len(target), np.intp) if real else target, rng)
+
+
+def _places(X: Array, groups: Classes) -> Array:
+    """Put the points of a small class at its mean, so that they share a cell."""
+    small = (groups.sizes < _SMALL_CLASS)[groups.labels]
+    if not small.any():
+        return X
+    sums = group_sums(X, groups.labels, len(groups.sizes))
+    means = sums / np.maximum(groups.sizes, 1).astype(X.dtype)[:, None]
+    return np.where(small[:, None], means[groups.labels], X)
 
 
 class CellBatches:
@@ -70,12 +82,13 @@ class CellBatches:
             self._data.target[rows],
         )
         self._pool = groups_of(self._y, self._rng)
+        self._places = _places(self._X, self._pool)
 
     def _draw(self, A: Array) -> tuple[Array, Array]:
         if not self._waiting:
             if self._drawn and len(self._X) < len(self._data):
                 self._refill()
-            self._waiting = near_cells(self._X, A, self._size, self._rng)
+            self._waiting = near_cells(self._places, A, self._size, self._rng)
         self._drawn += 1
         if self._drawn % _RANDOM_EVERY:
             rows = self._waiting.pop()
