@@ -157,7 +157,7 @@ def chart(ratios):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--limit", type=int, default=120, help="seconds for a fit")
+    parser.add_argument("--limit", type=int, default=80, help="seconds for a fit")
     parser.add_argument("--old-env", type=Path, default=Path(".venv-old"))
     parser.add_argument("learners", nargs="*", help="measure only these again")
     args = parser.parse_args()

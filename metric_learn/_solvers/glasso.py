@@ -1,8 +1,7 @@
 """The graphical lasso, by ADMM.
 
-scikit-learn's `graphical_lasso` gives up on ill-conditioned matrices and on
-indefinite ones that still have a solution (``python -m bench.glasso`` counts how
-often), and it cannot tell that a problem is unbounded.
+scikit-learn's `graphical_lasso` gives up more often under an ill-conditioned prior
+(``python -m bench.glasso`` counts how often).
 """
 
 import numpy as np
