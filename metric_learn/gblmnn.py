@@ -235,7 +235,7 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
     converged_ : bool
         Whether the solver stopped by its own rule rather than at `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; with 'sgd', on held-out data.
+        The objective as the solver went on; a stochastic solver estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -30,6 +30,7 @@ from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Objective, as_float, squared_norms, tiles
 from ._numerics.blocks import penalised, total
+from ._numerics.cells import is_flat
 from ._numerics.coordinates import Coordinates
 from ._numerics.labelled import Labelled
 from ._numerics.margins import (
@@ -164,7 +165,7 @@ class LMNNProblem:
 
         def loss(L: Array) -> tuple[float, Array]:
             Z = W @ L.T.astype(W.dtype)
-            value, slopes = cell_loss(Z, labels, k, self.mu)
+            value, slopes = cell_loss(Z, W if is_flat(L) else Z, labels, k, self.mu)
             return value, as_float(slopes.T @ W)
 
         return loss
@@ -290,7 +291,7 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     converged_ : bool
         Whether the solver stopped by its own rule rather than at `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; with 'sgd', as its batches estimate it.
+        The objective as the solver went on; a stochastic solver estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

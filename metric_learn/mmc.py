@@ -221,7 +221,7 @@ class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     converged_ : bool
         Whether the solver stopped by its own rule rather than at `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; with 'sgd', on held-out data.
+        The objective as the solver went on; a stochastic solver estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -358,7 +358,7 @@ class MMC_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     converged_ : bool
         Whether the solver stopped by its own rule rather than at `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; with 'sgd', on held-out data.
+        The objective as the solver went on; a stochastic solver estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -119,7 +119,7 @@ def _shared_gains(along: Array, index: Array) -> Array:
 
 def _places(triplets: Tuples, basis: Array) -> tuple[Array, Array] | None:
     """Return each point's place along each basis and the triplets, if that pays."""
-    graph = PairGraph.if_cheaper(triplets)
+    graph = PairGraph.if_cheaper(triplets) if len(basis) > basis.shape[1] else None
     if graph is None or 4 * len(graph.X) * len(basis) > CACHE_BYTES:
         return None
     along = Rows(graph.X).map(lambda X: X @ basis.T).stack((len(basis),), np.float32)
@@ -382,8 +382,8 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     random_state : int, RandomState, Generator or None, default=None
         Seeds whatever is drawn at random. An int makes the fit reproducible.
     tol : float, default=0.0
-        Stop once two checks lower the objective by less than this. That of an empty
-        model is 1.
+        Stop once 1,000 steps, and two checks, lower the objective by less than this.
+        That of an empty model is 1.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
 
@@ -400,7 +400,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     converged_ : bool
         Whether the solver stopped by its own rule rather than at `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; with 'sgd', on held-out data.
+        The objective as the solver went on; a stochastic solver estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -570,8 +570,8 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     random_state : int, RandomState, Generator or None, default=None
         Seeds whatever is drawn at random. An int makes the fit reproducible.
     tol : float, default=0.01
-        Stop once two checks lower the objective by less than this. That of an empty
-        model is 1.
+        Stop once 1,000 steps, and two checks, lower the objective by less than this.
+        That of an empty model is 1.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
     unlabeled : label, 'auto' or None, default='auto'
@@ -592,7 +592,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     converged_ : bool
         Whether the solver stopped by its own rule rather than at `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; with 'sgd', on held-out data.
+        The objective as the solver went on; a stochastic solver estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

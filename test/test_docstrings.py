@@ -22,7 +22,6 @@ OWN_WORDING = {
     "classes_": {"MultiMetricLMNN"},
     "pairs": {"InfoNCE"},
     "solver": {"LMNN", "MLKR", "NCA"},
-    "loss_curve_": {"LMNN", "MLKR", "NCA"},
     "n_constraints": {"ITML"},
     "n_triplets": {"HDSL"},
     "unlabeled": {"GBLMNN", "LFDA", "LMNN", "LMkNN", "MultiMetricLMNN", "NCA"},

@@ -121,7 +121,7 @@ def test_nca_with_a_logarithm(sizes, cushion):
 def test_lmnn_on_a_cell():
     Z, y = sorted_points((1, 2, 9, 14))
     assert_is(
-        lambda Z: cell_loss(Z, y, 3, 0.3),
+        lambda Z: cell_loss(Z, Z, y, 3, 0.3),
         lambda Z: ref.lmnn_loss(ref.embedded(Z), y, ref.targets(Z, y, 3), 0.3),
         Z,
     )

@@ -19,6 +19,7 @@ from metric_learn import (
     SCML,
     ITML_Supervised,
     MultiMetricLMNN,
+    SCML_Supervised,
 )
 from metric_learn._numerics.bases import _solve_ridge
 from metric_learn._numerics.cells import near_cells
@@ -92,7 +93,7 @@ def test_cooled_descent_goes_on_while_it_gains():
 
     descend = partial(
         cooled_descent,
-        objective,
+        lambda x: objective,
         np.eye(2),
         np.ones(2),
         n_rounds=8,
@@ -189,3 +190,28 @@ def test_refinements_of_lmnn_lower_their_loss_on_wide_data(cls):
     model = make(cls, validation_fraction=None, max_iter=6).fit(X, y)
     assert model.loss_curve_[-1] < 0.95 * model.loss_curve_[0]
     assert neighbor_accuracy(model, *blobs(150, 70, seed=1, spread=3)) > 0.9
+
+
+@pytest.mark.parametrize("cls", [NCA, MLKR])
+def test_batches_recover_from_a_start_that_is_far_too_sharp(cls):
+    model = cls(init=300 * np.eye(8)).fit(*loud(900))
+    assert neighbor_accuracy(model, *loud(300, seed=1)) > 0.9
+
+
+def test_warm_starts_on_batches_do_not_drift():
+    X, y = blobs(600, 8, spread=1)
+    model = NCA(warm_start=True)
+    sizes = [np.linalg.norm(model.fit(X, y).components_) for _ in range(8)]
+    assert sizes[-1] < 2 * sizes[0]
+
+
+def test_a_stray_value_does_not_cost_its_column():
+    X, y = blobs(600, spread=3)
+    X[5, 0] = 1000
+    weights = np.diag(NCA().fit(X, y).get_mahalanobis_matrix())
+    assert weights[0] > 0.3 * weights[1]
+
+
+def test_frequent_checks_do_not_stop_scml_sooner():
+    model = SCML_Supervised(output_iter=5, n_basis=20, random_state=0).fit(*blobs())
+    assert 1000 < model.n_iter_ < model.max_iter

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from .._numerics.arrays import Array, Objective, group_sums
 from .._numerics.blocks import total
-from .._numerics.cells import near_cells
+from .._numerics.cells import is_flat, near_cells
 from .._numerics.classes import Classes
 from .._numerics.coordinates import Coordinates
 from .._numerics.labelled import Labelled
@@ -19,8 +19,8 @@ Loss: TypeAlias = Callable[[Array, Array], Objective]
 
 #: The cells of a full batch. Their cost is quadratic, so several are cheaper than one.
 _CELLS = 4
-#: Fewer points than this have no neighbours to speak of.
-_LEAST_CELL = 16
+#: Fewer points have no neighbours to speak of, and more pairs would fill the memory.
+_LEAST_CELL, _MOST_CELL = 16, 1024
 #: Cells are cut from a pool of this many, which bounds the memory and the density.
 _POOL = 64
 #: One cell in this many is of random groups, so that every class stays in touch.
@@ -50,7 +50,7 @@ def _places(X: Array, groups: Classes) -> Array:
 
 
 class CellBatches:
-    """An objective that takes a new batch each time, and stands for all the rows.
+    """Random batches, each of which stands for all the rows.
 
     A batch has `size` of at most `most` points. Neighbours are sought within its cells,
     whose points are mostly near under the current map, as the pairs that count are.
@@ -68,7 +68,7 @@ class CellBatches:
     ) -> None:
         self._loss, self._coordinates, self._data = loss, coordinates, data
         self._groups, self._rng = groups, rng
-        self._n_cells = max(1, round(_CELLS * size / most))
+        self._n_cells = max(round(_CELLS * size / most), -(-size // _MOST_CELL))
         self._size = max(_LEAST_CELL, size // self._n_cells)
         self._waiting: list[Array] = []
         self._drawn = 0
@@ -84,21 +84,25 @@ class CellBatches:
         self._pool = groups_of(self._y, self._rng)
         self._places = _places(self._X, self._pool)
 
-    def _draw(self, A: Array) -> tuple[Array, Array]:
+    def _cell(self, A: Array) -> tuple[Array, Array]:
         if not self._waiting:
             if self._drawn and len(self._X) < len(self._data):
                 self._refill()
             self._waiting = near_cells(self._places, A, self._size, self._rng)
-        self._drawn += 1
-        if self._drawn % _RANDOM_EVERY:
-            rows = self._waiting.pop()
+        near, self._drawn = self._waiting.pop(), self._drawn + 1
+        if self._drawn % _RANDOM_EVERY and not is_flat(A):
+            rows = near
         else:
             rows = self._pool.draw_batch(self._size, self._rng)
         return self._X[rows], self._y[rows]
 
-    def __call__(self, A: Array) -> tuple[float, Array]:
-        """Return the loss and the gradient of the next batch."""
-        cells = [self._draw(A) for _ in range(self._n_cells)]
-        loss, gradient = total(parallel_map(lambda cell: self._loss(*cell)(A), cells))
+    def draw(self, A: Array) -> Objective:
+        """Return the objective of the next batch, which is cut under the map `A`."""
+        cells = [self._cell(A) for _ in range(self._n_cells)]
         weight = len(self._data) / sum(len(y) for _, y in cells)
-        return weight * loss, weight * gradient
+
+        def objective(A: Array) -> tuple[float, Array]:
+            loss, gradient = total(parallel_map(lambda c: self._loss(*c)(A), cells))
+            return weight * loss, weight * gradient
+
+        return objective

@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from .._numerics.arrays import Array, Objective, slices
 from .._numerics.blocks import penalised, sum_objectives, total
+from .._numerics.cells import is_flat
 from .._numerics.classes import Classes
 from .._numerics.coordinates import Coordinates
 from .._numerics.labelled import Labelled
@@ -53,6 +54,8 @@ _SETUP_PER_FEATURE, _LEAST_SETUP, _MOST_SETUP = 20, 2048, 12_000
 _PASSES, _LEAST_ROUNDS, _MOST_ROUNDS = 10, 4, 16
 #: A batch is at most this share of the data.
 _BATCH_SHARE = 1 / 3
+#: The factors that are tried on a start of the user's.
+_SCALES = 3.0 ** np.arange(-10, 5)
 
 _IN_MEMORY = (
     "Reduce them first with PCA or TruncatedSVD. Or, with fewer rows than features, "
@@ -265,17 +268,25 @@ def _fit_stochastic(
     X, y = data.points.select(rows).read(), data.target[rows]
     coordinates = _coordinates(problem, X, y, solver, n, span=wide)
     size = min(most := solver.batching.size, ceil(_BATCH_SHARE * n))
-    objective: Objective = CellBatches(
-        problem.loss, coordinates, data, groups, size, most, rng
-    )
-    # So short a descent stays near its start unasked, and the penalty costs d³ a step.
-    if problem.shrinkage.alpha != "auto":
-        objective = penalised(objective, problem.shrinkage.penalty(coordinates, n))
-    rounds = round(_PASSES * n / (size * ROUND))
+    batches = CellBatches(problem.loss, coordinates, data, groups, size, most, rng)
+    penalty = problem.shrinkage.penalty(coordinates, n)
+    # One short descent stays near its start unasked, and the penalty costs d³ a step.
+    free = problem.shrinkage.alpha == "auto" and earlier is None
+
+    def draw(A: Array) -> Objective:
+        return batches.draw(A) if free else penalised(batches.draw(A), penalty)
+
+    start = starting_point(coordinates, earlier)
+    if solver.max_iter and earlier is None and not isinstance(problem.init, str):
+        # A given start may be so sharp that its gradient is all noise.
+        first = draw(start)
+        start = min((scale * start for scale in _SCALES), key=lambda A: first(A)[0])
+    # A flat map has few parameters to overfit with, and more local minima to leave.
+    rounds = round(_PASSES * n / (size * ROUND)) * (1 + 2 * is_flat(start))
     result = solver.run(
         cooled_descent,
-        objective,
-        starting_point(coordinates, earlier),
+        draw,
+        start,
         coordinates.spreads(),
         n_rounds=min(max(rounds, _LEAST_ROUNDS), _MOST_ROUNDS),
         tol=solver.tol,

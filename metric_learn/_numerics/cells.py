@@ -9,6 +9,13 @@ from .arrays import Array
 
 #: The points from which the direction of a cut is guessed.
 _WITNESSES = 32
+#: Up to this many dimensions, most points that are near are so by accident.
+_FLAT = 3
+
+
+def is_flat(L: Array) -> bool:
+    """Tell whether a map keeps too few dimensions to say who is a neighbour."""
+    return len(L) <= _FLAT and len(L) < L.shape[1]
 
 
 def near_cells(X: Array, L: Array, size: int, rng: Generator) -> list[Array]:

@@ -130,21 +130,27 @@ class MarginLoss:
         return mu * pull + (1 - mu) * hinge, (mu + (1 - mu) * per_target) * self._exists
 
 
-def cell_loss(Z: Array, labels: Array, k: int, mu: float) -> tuple[float, Array]:
+def _all_distances(Z: Array) -> Array:
+    left, right = distance_factors(Z - Z.mean(axis=0))
+    return left @ right
+
+
+def cell_loss(
+    Z: Array, guide: Array, labels: Array, k: int, mu: float
+) -> tuple[float, Array]:
     """Return the loss of a few points, and its gradient by each of them.
 
-    The targets are the `k` nearest of each one's class, as they lie now.
+    The targets are the `k` nearest of each one's class, as they lie in `guide`.
     """
-    left, right = distance_factors(Z - Z.mean(axis=0))
-    distances, each = left @ right, np.arange(len(Z))
+    distances, each = _all_distances(Z), np.arange(len(Z))
     same = labels[:, None] == labels
-    own = np.where(same, distances, np.inf)
+    own = np.where(same, distances if guide is Z else _all_distances(guide), np.inf)
     own[each, each] = np.inf
-    targets, pulled = np.empty((k, len(Z)), np.intp), np.empty((k, len(Z)), Z.dtype)
+    targets, exists = np.empty((k, len(Z)), np.intp), np.empty((k, len(Z)), bool)
     for rank in range(k):
         targets[rank] = nearest = own.argmin(axis=1)
-        pulled[rank], own[each, nearest] = own[each, nearest], np.inf
-    margins = MarginLoss(pulled, pulled < np.inf, mu)
+        exists[rank], own[each, nearest] = own[each, nearest] < np.inf, np.inf
+    margins = MarginLoss(distances[each, targets], exists, mu)
     others = np.where(same, np.inf, distances)
     active = others < margins.reach[:, :, None]
     counts = active.sum(axis=2, dtype=np.int32)

@@ -30,6 +30,8 @@ _ORDINARY = 1e4
 #: A column whose spread is this many times its interquartile range is wide through a
 #: few outliers, which is nobody's choice. It is ordinary only within the second factor.
 _HEAVY_TAIL, _ORDINARY_IF_HEAVY = 15, 10
+#: This share of a column's values, at each end, may be strays.
+_STRAYS = 0.005
 #: A signal counts from this many standard errors, plus this much, on.
 _SIGNIFICANCE, _LEAST_SIGNAL = 3, 0.02
 #: The dead columns of an embedding are not quite silent, but hold less than this share
@@ -102,7 +104,10 @@ def _tame_tails(units: Array, variances: Array, read: Callable[[], Array]) -> Ar
         X = read()[:, wide] * units[wide]
         ranges = iqr(X, axis=0)
         # A column that is mostly one value, such as a flag, has no tail to speak of.
-        heavy = wide[(spreads[wide] > _HEAVY_TAIL * ranges) & (ranges > 0)]
+        heavy = (spreads[wide] > _HEAVY_TAIL * ranges) & (ranges > 0)
+        # Nor has one with a stray value or two, and shrinking it would lose the rest.
+        bulk = X.clip(*np.quantile(X, [_STRAYS, 1 - _STRAYS], axis=0, method="nearest"))
+        heavy = wide[heavy & (bulk.std(axis=0) > _ORDINARY_IF_HEAVY * typical)]
         units[heavy] *= typical / spreads[heavy]
     return units
 

@@ -10,8 +10,8 @@ import numpy as np
 from .._numerics.arrays import Array
 from .result import Report, Result, ignore
 
-#: The checks over which progress is judged, since one may be unlucky.
-_WINDOW = 2
+#: Progress is judged over at least this many checks, and this many steps.
+_CHECKS, _STEPS = 2, 1000
 
 
 @dataclass
@@ -78,12 +78,13 @@ def dual_averaging(
     It stops before `max_iter` steps once the last checks have gained less than `tol`.
     """
     best, history = state.start.astype(float) / state.unit, []
+    window = max(_CHECKS, -(-_STEPS // every))
     for done in range(0, max_iter, every):
         weights = state.advance(batches(min(every, max_iter - done)), cost)
         history.append(float(objective(weights)))
         report(history[-1])
         if history[-1] <= min(history):
             best = weights
-        if min(history[:-_WINDOW], default=np.inf) - min(history) < tol:
+        if min(history[:-window], default=np.inf) - min(history) < tol:
             return Result(best, history, True, steps=min(done + every, max_iter))
     return Result(best, history, converged=True, steps=max_iter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,7 +66,7 @@ class Momentum:
 
 
 def cooled_descent(
-    objective: Objective,
+    draw: Callable[[Array], Objective],
     start: Array,
     scaling: Array,
     *,
@@ -75,7 +76,7 @@ def cooled_descent(
     floor: float,
     report: Report = ignore,
 ) -> Result[Array]:
-    """Descend on an `objective` that is random, by steps that shrink to nothing.
+    """Descend on the batches that `draw` gives, by steps that shrink to nothing.
 
     That takes `n_rounds` iterations, besides those that gain more than a relative
     `tol` and than the noise. `scaling` multiplies the gradient; `floor` stands in for
@@ -88,7 +89,7 @@ def cooled_descent(
         # The steps must have shrunk by the end, however soon that is.
         left, losses = min(n_rounds - cooled, max_iter - done), []
         for step in range(ROUND):
-            loss, gradient = objective(state.x)
+            loss, gradient = draw(state.x)(state.x)
             length = share * np.sqrt(np.sum(state.x**2 / scaling))
             heat = (left - step / ROUND) / min(n_rounds, max_iter)
             state = state.step(gradient, gradient * scaling, heat * length)
