@@ -48,7 +48,7 @@ _CHECK_EVERY, _PATIENCE = 10, 100
 #: From this share of non-zero entries on, dense products are faster.
 _DENSE_SHARE = 0.25
 #: Every step goes through all the triplets, hence this default.
-_MAX_TRIPLETS = 30_000
+_MAX_TRIPLETS = 20_000
 
 _TRIPLETS = Accepts(3, sparse=True, wide=True)
 _POINTS = Accepts(sparse=True, wide=True)
@@ -361,7 +361,7 @@ class HDSL_Supervised(
         Stop once 50 steps lower the loss by less than this share of it.
     n_triplets : int, default=None
         How many random triplets to draw. None means 20 for each point, from 2,000 up
-        to 30,000.
+        to 20,000.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None

@@ -63,6 +63,12 @@ def all_scores(geometry: Geometry, queries: Rows, gallery: Rows) -> Array:
     return out
 
 
+def _within(bounds: Array, limits: Array) -> tuple[Array, Array]:
+    """Return the places of the bounds within their limits, or NaN."""
+    # This is several times faster than nonzero on two axes.
+    return np.divmod(np.flatnonzero(~(bounds > limits)), bounds.shape[1])
+
+
 def _passing(bounds: Array, limits: Array, most: float) -> tuple[Array, Array] | None:
     """Return the rows and columns of the bounds within their column's limit, or NaN.
 
@@ -70,16 +76,17 @@ def _passing(bounds: Array, limits: Array, most: float) -> tuple[Array, Array] |
     """
     whole = len(bounds) - len(bounds) % _GROUP
     groups = bounds[:whole].reshape(-1, _GROUP, bounds.shape[1])
-    opened, columns = np.nonzero(~(groups.min(axis=1) > limits))
+    opened, columns = _within(groups.min(axis=1), limits)
     if len(opened) > most:
         return None
-    found, rows = np.nonzero(~(groups[opened, :, columns] > limits[columns, None]))
-    last_rows, last_columns = np.nonzero(~(bounds[whole:] > limits))
+    found, rows = _within(groups[opened, :, columns], limits[columns, None])
+    last_rows, last_columns = _within(bounds[whole:], limits)
     if len(rows) + len(last_rows) > most:
         return None
-    return np.r_[opened[found] * _GROUP + rows, whole + last_rows], np.r_[
-        columns[found], last_columns
-    ]
+    return (
+        np.concatenate([opened[found] * _GROUP + rows, whole + last_rows]),
+        np.concatenate([columns[found], last_columns]),
+    )
 
 
 class _Best:
@@ -150,7 +157,7 @@ class _Best:
     def update(self, block: Block) -> None:
         """Take in a block of the gallery."""
         n, waiting = self._queries.shape[0], []
-        height = max(TILE_SIZE // n, min(self._k * _GROUP, 8 * TILE_SIZE // n))
+        height = max(2 * TILE_SIZE // n, min(self._k * _GROUP, 8 * TILE_SIZE // n))
         for rows in slices(len(block.positions), height):
             found, queries = self._screened(block, rows) or self._measured(block, rows)
             waiting.append((rows.start + found, queries))

@@ -13,7 +13,7 @@ from .lbfgs import has_settled
 #: Atoms are proposed at random, so a few fruitless steps prove nothing.
 _WINDOW = 50
 #: A survey costs as much as many steps, and its ranking changes slowly.
-_SURVEY_EVERY = 16
+_SURVEY_EVERY = 24
 #: Gains that differ by less are tied.
 _TIE = 1e-9
 
@@ -23,7 +23,7 @@ Survey: TypeAlias = tuple[Array, Callable[[Array], Hashable]]
 
 
 def _slopes(margins: Array) -> Array:
-    return np.clip(1 - margins, 0, 1)
+    return (1 - margins).clip(0, 1)
 
 
 def smoothed_hinge(margins: Array) -> Array:
