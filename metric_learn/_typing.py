@@ -21,6 +21,7 @@ __all__ = [
     "BaseEstimator",
     "ClassNamePrefixFeaturesOutMixin",
     "ClassifierMixin",
+    "ClusterMixin",
     "Deprecated",
     "Index",
     "Init",
@@ -63,6 +64,8 @@ if TYPE_CHECKING:
 
     class ClassifierMixin: ...
 
+    class ClusterMixin: ...
+
     class TransformerMixin:
         def __init_subclass__(cls, **options: Any) -> None: ...
 
@@ -73,6 +76,7 @@ else:
         BaseEstimator,
         ClassifierMixin,
         ClassNamePrefixFeaturesOutMixin,
+        ClusterMixin,
         TransformerMixin,
     )
 
