@@ -175,3 +175,17 @@ def tuple_units(tuples: Tuples) -> Array:
         )
 
     return _tame_tails(column_units(variances, ask), variances, lambda: X)
+
+
+def answer_units(X: Array, variances: Array, pairs: Array, similar: Array) -> Array:
+    """Return the units of rows, of which a few index `pairs`, or none, are labelled."""
+    rng = np.random.default_rng(0)
+
+    def ask() -> Evidence:
+        near = pairs[similar][:_PAIRS]
+        far = rng.integers(len(X), size=(_PAIRS, 2))
+        rows, index = np.unique(np.vstack([near, far]).ravel(), return_inverse=True)
+        sides = np.split(index.reshape(-1, 2), [len(near)])
+        return _rank_evidence(X[rows], variances, *sides)
+
+    return _tame_tails(column_units(variances, ask), variances, lambda: X)
