@@ -1,0 +1,73 @@
+"""First guesses at the clusters, each as every row's share in every cluster."""
+
+import numpy as np
+from numpy.random import Generator
+from sklearn.cluster import kmeans_plusplus
+
+from .._numerics.answers import Answers
+from .._numerics.arrays import Array, squared_norms
+from .._numerics.mixture import Whitened
+from .._numerics.moments import centre
+from .._numerics.units import answer_units
+from .._solvers import lbfgs
+
+#: Columns whose spreads are within this factor are as good as standardised.
+_EVEN = 3
+_KMEANS_ROUNDS = 30
+_STEERING_STEPS = 25
+#: The logit by which the start of the steering prefers a row's own cluster.
+_CONFIDENCE = 3.0
+_PENALTY = 1.0
+
+
+def column_scalings(X: Array, answers: Answers) -> list[Array]:
+    """Return the user's units, and standard ones too if answers can choose."""
+    variances = squared_norms(centre(X)[1].T) / len(X)
+    units = answer_units(X, variances, answers.pairs, answers.same)
+    spreads = np.sqrt(variances) * units
+    live = spreads > 0
+    if not len(answers) or spreads.max() <= _EVEN * spreads[live].min():
+        return [units]
+    return [units, np.divide(units, spreads, out=np.zeros_like(units), where=live)]
+
+
+def one_hot(labels: Array, n_clusters: int) -> Array:
+    """Give each row all its share in its own cluster."""
+    return (labels == np.arange(n_clusters)[:, None]).astype(float)
+
+
+def k_means(X: Array, n_clusters: int, rng: Generator) -> Array:
+    """Run k-means once. `KMeans` would start threads of its own, and may warn."""
+    centres, _ = kmeans_plusplus(X, n_clusters, random_state=int(rng.integers(2**31)))
+    labels = np.full(len(X), -1)
+    for _ in range(_KMEANS_ROUNDS):
+        found = np.argmin(squared_norms(centres)[:, None] / 2 - centres @ X.T, axis=0)
+        if np.array_equal(found, labels):
+            break
+        labels, shares = found, one_hot(found, n_clusters)
+        centres = shares @ X / np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    return shares
+
+
+def steer(data: Whitened, answers: Answers, shares: Array) -> Array:
+    """Move the borders of the clusters to where they predict the answers best.
+
+    This is a logistic regression whose only labels are the answers. Its penalty is
+    that of half-whitened rows, which lets a faint direction count if they insist.
+    """
+    if not len(answers):
+        return shares
+    X = data.Z * np.sqrt(data.spreads)
+    X = np.column_stack([X / np.sqrt(np.mean(X**2)), np.ones(len(X))])
+    # The columns are orthogonal, so a ridge regression is one division.
+    start = _CONFIDENCE * shares @ X / (squared_norms(X.T) + 0.1 * len(X))
+    first, second = X[answers.pairs.T]
+
+    def objective(W: Array) -> tuple[float, Array]:
+        loss, by_first, by_second = answers.surprise(W @ first.T, W @ second.T)
+        return loss + _PENALTY * np.sum(
+            W**2
+        ) / 2, by_first @ first + by_second @ second + _PENALTY * W
+
+    W = lbfgs(objective, start, max_iter=_STEERING_STEPS, tol=1e-3).solution
+    return one_hot(np.argmax(W @ X.T, axis=0), len(shares))

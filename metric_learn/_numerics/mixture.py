@@ -1,0 +1,83 @@
+"""A mixture of Gaussians that share one covariance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array, row_dots
+from .linalg import RANK_TOLERANCE, eigh, fix_signs
+from .moments import centre
+
+#: The ridge of the covariance, as a share of the mean variance: the first, plus the
+#: second times the squared number of features for each row.
+_LEAST_RIDGE, _WIDE_RIDGE = 0.003, 5.0
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """Centred rows `Z`, whose covariance plus a ridge is the identity.
+
+    ``Z = (X - mean) @ basis``, and ``Z * spreads`` are the principal components of
+    ``X * units``.
+    """
+
+    Z: Array
+    mean: Array
+    basis: Array
+    spreads: Array
+    units: Array
+
+    @classmethod
+    def of(cls, X: Array, units: Array) -> Whitened:
+        """Whiten the directions in which the rows vary."""
+        mean, X = centre(X)
+        X *= units
+        if len(X) < X.shape[1]:
+            _, singular, rows = np.linalg.svd(X, full_matrices=False)
+            scatters, axes = singular**2, fix_signs(rows.T)
+        else:
+            scatters, axes = eigh(X.T @ X)
+        varies = scatters > RANK_TOLERANCE * scatters[0]
+        variances = scatters[varies] / len(X)
+        ridge = _LEAST_RIDGE + _WIDE_RIDGE * (len(variances) / len(X)) ** 2
+        spreads = np.sqrt(variances + ridge * variances.mean())
+        basis = axes[:, varies] / spreads
+        return cls(X @ basis, mean, units[:, None] * basis, spreads, units)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The `weights` and `means` of clusters of whitened rows.
+
+    The covariance within them is the identity less that of the means, which has a low
+    rank. So no step costs more than a product of the rows with the means.
+    """
+
+    weights: Array
+    means: Array
+
+    @classmethod
+    def of(cls, Z: Array, memberships: Array) -> Mixture:
+        """Estimate the clusters from each row's share in each."""
+        sizes = memberships.sum(axis=1) + 1e-9
+        return cls(sizes / len(Z), memberships @ Z / sizes[:, None])
+
+    def logits(self, Z: Array) -> Array:
+        """Return the log of each cluster's chance for each row, less a constant."""
+        overlaps = self.means @ self.means.T * self.weights
+        slopes = np.linalg.solve(np.eye(len(overlaps)) - overlaps, self.means)
+        offsets = np.log(self.weights) - row_dots(slopes, self.means) / 2
+        return slopes @ Z.T + offsets[:, None]
+
+    def root(self) -> Array:
+        """Return L with ``L.T @ L`` the inverse covariance; the best rows come first."""
+        between, axes = eigh((self.means.T * self.weights) @ self.means)
+        return (axes / np.sqrt(1 - between)).T
+
+    def log_likelihood(self) -> float:
+        """Return that of a row in its own cluster, on average and less a constant."""
+        overlaps = self.means @ self.means.T * self.weights
+        volume = np.linalg.slogdet(np.eye(len(overlaps)) - overlaps)[1]
+        return float(self.weights @ np.log(self.weights) - volume / 2)

@@ -1,0 +1,78 @@
+"""The votes of neighbours, which bend the flat borders between Gaussian clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .answers import softmax
+from .arrays import Array, Matrix, as_dense, squared_norms
+from .geometry import LinearDistance
+from .rows import Rows
+from .search import nearest, others_than
+
+#: Every cluster has this share of a vote, so that none is ruled out.
+_FREE_VOTE = 0.02
+#: How far the log of the votes counts. Above 1, agreement spreads.
+_VOTE_WEIGHT = 1.3
+#: The power of its size that a cluster's votes are divided by, lest it swallow others.
+_DISCOUNT = 0.5
+
+
+def ballots(
+    points: Array, voters: Array, n_neighbors: int, places: Array | None = None
+) -> sparse.csr_array:
+    """Return the matrix that averages over each point's nearest voters.
+
+    Given the voters' `places` among the points, no point votes for itself.
+    """
+    plain = LinearDistance(sparse.identity(voters.shape[1], format="csr"))
+    k = n_neighbors + (places is not None)
+    found = nearest(plain, Rows(points), Rows(voters), k)[1]
+    if places is not None:
+        found = found[others_than(places[found], np.arange(len(points)))]
+    starts = np.arange(len(points) + 1) * n_neighbors
+    shares = np.full(found.size, 1 / n_neighbors)
+    return sparse.csr_array((shares, found.ravel(), starts), (len(points), len(voters)))
+
+
+def vote_logits(ballot: sparse.csr_array, votes: Array) -> Array:
+    """Return what the voters, each with a share in each cluster, say of the points."""
+    shares = np.ascontiguousarray((ballot @ votes.T).T)
+    sizes = (votes.sum(axis=1, keepdims=True) + 1) / votes.shape[1]
+    return _VOTE_WEIGHT * np.log(shares + _FREE_VOTE) - _DISCOUNT * np.log(sizes)
+
+
+@dataclass(frozen=True)
+class Assigner:
+    """Places rows in clusters: by Gaussians, which count for `trust`, and by votes.
+
+    `centres` and `voters` are embedded. The names of the fields are part of the
+    pickle format.
+    """
+
+    mean: Array
+    components: Array
+    centres: Array
+    weights: Array
+    trust: float
+    voters: Array
+    votes: Array
+    n_neighbors: int
+
+    def embed(self, X: Matrix) -> Array:
+        """Return the centred rows in the learned space."""
+        return (as_dense(X) - self.mean) @ self.components.T
+
+    def logits(self, X: Matrix) -> Array:
+        """Return the log of each cluster's chance for each row, less a constant."""
+        Z = self.embed(X)
+        offsets = np.log(self.weights) - squared_norms(self.centres) / 2
+        logits = self.trust * (self.centres @ Z.T + offsets[:, None])
+        if self.n_neighbors:
+            logits += vote_logits(ballots(Z, self.voters, self.n_neighbors), self.votes)
+        return logits
+
+    def probabilities(self, X: Matrix) -> Array:
+        """Return each row's chance of each cluster, with the rows first."""
+        return softmax(self.logits(X)).T

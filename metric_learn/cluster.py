@@ -1,0 +1,401 @@
+"""Clustering that is steered by answers of "same" and "different".
+
+The clusters are Gaussians that share one covariance C, and the metric is C⁻¹. An answer
+multiplies the likelihood by ``1 - noise`` if the clusters keep it, else by ``noise``.
+Each row's neighbours under the metric then vote on its cluster.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import pdist
+from sklearn.exceptions import ConvergenceWarning
+
+from ._fitting.cluster_starts import column_scalings, k_means, one_hot, steer
+from ._fitting.clustering import expectation_maximisation, refine, search
+from ._fitting.solver import Solver
+from ._numerics.answers import Answers, Graph, softmax
+from ._numerics.arrays import Array
+from ._numerics.colouring import assign
+from ._numerics.linalg import with_rows
+from ._numerics.mixture import Mixture, Whitened
+from ._numerics.questions import suggest
+from ._numerics.rows import Rows
+from ._numerics.sampling import projection_keys, sample_distinct_points
+from ._numerics.threads import threaded
+from ._numerics.tuples import Tuples
+from ._numerics.votes import Assigner
+from ._solvers import Result
+from ._typing import ClusterMixin, Preprocessor, Seed, Self
+from ._util import params
+from ._util.answers import check_answers
+from ._util.fitting import atomic
+from ._util.messages import warn
+from ._util.training import Accepts
+from .base_metric import MahalanobisMixin
+from .itml import ITMLProblem, fit_itml
+
+__all__ = ["ConstrainedClustering"]
+
+#: What ``n_init='auto'`` means, without and with an earlier model to start from.
+_COLD_STARTS, _WARM_STARTS = 10, 3
+#: The rows on which starts are tried, besides those that were asked about.
+_SEARCH_ROWS = 10_000
+#: The rows whose distances give ITML's bounds.
+_BOUNDS_SAMPLE = 200
+#: ITML only guides the starts, so it need not be accurate.
+_GUIDE = Solver("ITML", max_iter=100, tol=0.01)
+
+_NOISE = params.Rule(
+    "a number in [0, 0.5)", lambda v: params.FRACTION.accepts(v) and v < 0.5, float
+)
+
+
+@dataclass(frozen=True)
+class ClusteringProblem:
+    """The number of clusters, of new starts, and of neighbours that vote."""
+
+    n_clusters: int
+    n_init: int
+    n_neighbors: int
+
+
+def _under_itml(X: Array, answers: Answers) -> Array:
+    """Return the rows in the metric that the answers alone suggest."""
+    rows = Rows(X, np.arange(len(X))[:, None])
+    squares = pdist(sample_distinct_points(rows, _BOUNDS_SAMPLE), "sqeuclidean")
+    problem = ITMLProblem(bounds=np.percentile(squares, [5, 95]))
+    pairs = Tuples.unweighted(Rows(X, answers.pairs), answers.same)
+    return X @ fit_itml(problem, pairs, _GUIDE)[0].solution.T
+
+
+def _starts(
+    data: Whitened,
+    answers: Answers,
+    problem: ClusteringProblem,
+    earlier: Array | None,
+    rng: Generator,
+) -> Iterator[Array]:
+    """Yield guesses of several kinds, as no one kind suits all data."""
+    plain = data.Z * data.spreads
+    guided = _under_itml(plain, answers) if len(answers) else plain
+    if earlier is not None:
+        yield earlier
+        yield steer(data, answers, earlier)
+    for i in range(problem.n_init):
+        guess = k_means(plain if i % 4 == 3 else guided, problem.n_clusters, rng)
+        yield steer(data, answers, guess) if i % 2 else guess
+
+
+def fit_clusters(
+    problem: ClusteringProblem,
+    X: Array,
+    answers: Answers,
+    solver: Solver,
+    earlier: Array | None = None,
+) -> Result[tuple[Assigner, Array, Array]]:
+    """Return the model, the labels of the rows, and their chances given the answers.
+
+    `earlier` holds the chances under an earlier model.
+    """
+    rng, graph = solver.rng(), Graph.of(answers, problem.n_clusters)
+    rows = np.arange(len(X))
+    if len(X) > _SEARCH_ROWS:
+        # The extremes see to it that the sample varies wherever the rows do.
+        kept = np.r_[graph.rows, X.argmin(axis=0), X.argmax(axis=0)]
+        rows = np.union1d(kept, rng.choice(len(X), _SEARCH_ROWS, replace=False))
+    among, start = answers.among(rows), None if earlier is None else earlier[:, rows]
+    spaces = (Whitened.of(X[rows], units) for units in column_scalings(X, answers))
+    guesses = (
+        (space, guess)
+        for space in spaces
+        for guess in _starts(space, among, problem, start, rng)
+    )
+    result = solver.run(search, guesses, among, problem.n_clusters, tol=solver.tol)
+    data, shares = result.solution
+    if len(rows) < len(X):
+        logits = Mixture.of(data.Z, shares).logits((X - data.mean) @ data.basis)
+        data = Whitened.of(X, data.units)
+        shares = expectation_maximisation(
+            data.Z, graph, softmax(logits), max_iter=solver.max_iter, tol=solver.tol
+        ).solution
+    model = refine(data, answers, graph, shares, problem.n_neighbors, rng)
+    labels, shares = assign(model.logits(X), graph, rng)
+    return result.with_solution((model, labels, shares))
+
+
+def _possible_clusters(n_clusters: int, X: Array, answers: Answers) -> int:
+    """Return how many of the clusters can have rows."""
+    if n_clusters > len(X):
+        raise ValueError(f"n_samples={len(X)} should be >= n_clusters={n_clusters}.")
+    graph = Graph.of(answers, n_clusters)
+    n_groups = len(X) - len(graph.rows) + len(np.unique(graph.group))
+    n_distinct = len(np.unique(projection_keys(X - X[0])))
+    possible = min(n_clusters, n_groups, n_distinct)
+    if possible < n_clusters:
+        warn(
+            f"Only {possible} of n_clusters={n_clusters} clusters can be formed, as "
+            "the other rows are duplicates or were answered to be the same.",
+            ConvergenceWarning,
+        )
+    return possible
+
+
+class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
+    """Cluster from a few answers of "same" and "different", and say what to ask next.
+
+    The clusters and the metric are learned together, from the answers and from all
+    the rows. See :ref:`clustering`.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters.
+    noise : float, default=0.0
+        The share of the answers that may be wrong, below 0.5. At 0 they are binding,
+        and answers that contradict each other are an error.
+    n_init : int or 'auto', default='auto'
+        The number of random starts, of which the one that best predicts the answers
+        is kept. 'auto' is 10, or 3 beside the model that `warm_start` goes on from.
+    n_neighbors : int, default=10
+        The most neighbours that vote on a row's cluster, which lets the borders bend.
+        With 0 the model is a plain Gaussian mixture, and stores no rows.
+    max_iter : int, default=300
+        The most rounds of expectation-maximisation from one start.
+    tol : float, default=1e-3
+        The rounds stop once no more than this share of the rows changes cluster.
+    warm_start : bool, default=False
+        Start `fit` from the model of the previous one too, unless `n_clusters` changed.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+    preprocessor : array-like or callable, default=None
+        Turns indicators into points: an array-like indexed by position, or a callable
+        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds whatever is drawn at random. An int makes the fit reproducible.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each row.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The mean of each cluster's rows, in the space of `X`.
+    components_ : ndarray of shape (n_features, n_features)
+        The learned linear map L, after which clusters are round. Its first rows are
+        the directions that separate them best.
+    violated_ : ndarray of shape (n_pairs,)
+        True for the answers that `labels_` breaks.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the solver stopped by its own rule rather than at `max_iter`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
+
+    Examples
+    --------
+    >>> from metric_learn.cluster import ConstrainedClustering
+    >>> X = [[0, 0], [0, 5], [0, 9], [1, 0], [1, 5], [1, 9]]
+    >>> model = ConstrainedClustering(2, random_state=0)
+    >>> labels = model.fit_predict(X, pairs=[[0, 2], [0, 3]], pair_y=[True, False])
+    >>> labels == labels[0]
+    array([ True,  True,  True, False, False, False])
+    >>> model.suggest_pairs(X, 2).shape
+    (2, 2)
+    """
+
+    _rules = {
+        "max_iter": params.COUNT,
+        "n_clusters": params.COUNT,
+        "n_init": params.COUNT | params.AUTO,
+        "n_neighbors": params.integer(0),
+        "noise": _NOISE,
+    }
+    #: The fields of an `Assigner` and of `Answers`, so that a pickle names neither.
+    _assigner_: dict[str, Any]
+    _answers_: dict[str, Any]
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        noise: float = 0.0,
+        n_init: int | Literal["auto"] = "auto",
+        n_neighbors: int = 10,
+        max_iter: int = 300,
+        tol: float = 1e-3,
+        warm_start: bool = False,
+        verbose: bool = False,
+        preprocessor: Preprocessor = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.noise = noise
+        self.n_init = n_init
+        self.n_neighbors = n_neighbors
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.preprocessor = preprocessor
+        self.random_state = random_state
+
+    @atomic
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        pairs: ArrayLike | None = None,
+        pair_y: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the clusters and the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : None
+            Ignored, as by every clusterer.
+        pairs : array-like of shape (n_pairs, 2), optional
+            The positions in `X` of the rows that were asked about. Give all the
+            answers so far, also with `warm_start`.
+        pair_y : array-like of shape (n_pairs,), optional
+            +1 or True for rows of the same cluster; -1, 0 or False for different ones.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        warm = self.warm_start and self._has_model()
+        points = self._read(X, Accepts(), warm=warm).read()
+        answers = check_answers(pairs, pair_y, points, self.noise)
+        n_clusters = _possible_clusters(self.n_clusters, points, answers)
+        earlier = None
+        if warm and len(self.cluster_centers_) == n_clusters:
+            earlier = Assigner(**self._assigner_).probabilities(points).T
+        auto = _COLD_STARTS if earlier is None else _WARM_STARTS
+        n_init = auto if self.n_init == "auto" else self.n_init
+        problem = ClusteringProblem(n_clusters, n_init, self.n_neighbors)
+        solver = Solver.of(self, self.tol, self.random_state)
+        result = fit_clusters(problem, points, answers, solver, earlier)
+        model, labels, shares = result.solution
+        violated = answers.broken_by(labels)
+        if violated.any() and not self.noise:
+            warn(
+                f"{violated.sum()} answer(s) of 'different' could not be kept in "
+                f"{n_clusters} cluster(s); violated_ marks them. Raise n_clusters, or "
+                "set noise if some answers may be wrong."
+            )
+        members = one_hot(labels, n_clusters)
+        self.labels_, self.violated_ = labels, violated
+        self.cluster_centers_ = members @ points / members.sum(axis=1, keepdims=True)
+        self.components_ = with_rows(model.components, points.shape[1])
+        self.n_iter_, self.converged_ = result.n_iter, result.converged
+        self._assigner_, self._answers_ = vars(model), vars(answers)
+        self._shares_ = shares.astype(np.float32)
+        return self
+
+    def fit_predict(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        pairs: ArrayLike | None = None,
+        pair_y: ArrayLike | None = None,
+    ) -> Array:
+        """Learn the clusters and the metric, and return the cluster of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        y : None
+            Ignored, as by every clusterer.
+        pairs : array-like of shape (n_pairs, 2), optional
+            The positions in `X` of the rows that were asked about. Give all the
+            answers so far, also with `warm_start`.
+        pair_y : array-like of shape (n_pairs,), optional
+            +1 or True for rows of the same cluster; -1, 0 or False for different ones.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            `labels_`.
+        """
+        return self.fit(X, pairs=pairs, pair_y=pair_y).labels_
+
+    @threaded
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Estimate each row's chance of each cluster, from its features alone.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_clusters)
+            The probabilities. Lazy for a Dask array.
+        """
+        rows, model = self._input(X), Assigner(**self._assigner_)
+        return rows.map(model.probabilities).stack((len(model.centres),))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return each row's likeliest cluster, from its features alone.
+
+        For a row that `fit` had an answer about, `labels_` may know better.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The clusters. Lazy for a Dask array.
+        """
+        return self.predict_proba(X).argmax(axis=1)
+
+    @threaded
+    def suggest_pairs(self, X: ArrayLike, n_pairs: int = 10) -> Array:
+        """Choose the pairs that are most worth asking about next.
+
+        None was answered before, and none follows from the answers given. With
+        `noise`, nothing is taken to follow from those in `violated_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            What was given to `fit`, in the same order.
+        n_pairs : int, default=10
+            How many to choose.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs, 2)
+            Positions in `X`, the best pairs first. There are fewer only when no more
+            questions are open.
+        """
+        n_pairs = params.integer(0).check("n_pairs", n_pairs)
+        rows = self._local_points(X, "X")
+        if len(rows) != len(self.labels_):
+            raise ValueError(
+                f"X must be the {len(self.labels_)} rows that were given to fit, which "
+                f"the answers refer to, but has {len(rows)}."
+            )
+        model = Assigner(**self._assigner_)
+        Z = rows.map(model.embed).stack((len(model.components),))
+        answers = Answers(**self._answers_)
+        return suggest(Z, self._shares_, self.labels_, answers, n_pairs)
