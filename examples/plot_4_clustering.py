@@ -1,26 +1,40 @@
 """
-Clustering with must-link and cannot-link pairs
-===============================================
+Clustering: ask, and fit again
+==============================
 
-A hundred judgements of "same" and "different" teach MMC what k-means should look for.
+The model says which pairs of digits to look at, hears whether they are the same, and
+clusters again. The true digits stand in for the person who answers.
 """
 
 import matplotlib.pyplot as plt
+import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
-from metric_learn import MMC, Constraints
+from metric_learn.cluster import ConstrainedClustering
 
-X, species = load_iris(return_X_y=True)
-pairs, y = next(Constraints(species).iter_pairs(100, random_state=0))
-spaces = {"Euclidean": X, "MMC": MMC(preprocessor=X).fit(pairs, y).transform(X)}
+X, digits = load_digits(return_X_y=True)
+model = ConstrainedClustering(10, warm_start=True, random_state=0).fit(X)
+pairs, same = [], []
+agreement = {0: adjusted_rand_score(digits, model.labels_)}
 
-figure, axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-for ax, (name, points) in zip(axes, spaces.items(), strict=True):
-    clusters = KMeans(3, n_init=10, random_state=0).fit_predict(points)
-    agreement = adjusted_rand_score(species, clusters)
-    ax.scatter(X[:, 2], X[:, 3], c=clusters, s=15)
-    ax.set(title=f"{name}: adjusted Rand index {agreement:.2f}")
-    ax.set(xlabel="petal length", ylabel="petal width")
+for _ in range(8):
+    for i, j in model.suggest_pairs(X, 20):
+        pairs.append((i, j))
+        same.append(digits[i] == digits[j])
+    model.fit(X, pairs=pairs, pair_y=same)
+    agreement[len(pairs)] = adjusted_rand_score(digits, model.labels_)
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+plain = KMeans(10, n_init=10, random_state=0).fit_predict(X)
+left.plot(list(agreement), list(agreement.values()), "o-", label="suggested pairs")
+left.axhline(adjusted_rand_score(digits, plain), color="k", ls="--", label="k-means")
+left.set(xlabel="answers", ylabel="adjusted Rand index")
+left.legend()
+
+images = X[model.suggest_pairs(X, 6)].reshape(6, 16, 8)
+right.imshow(np.hstack(images), cmap="gray_r")
+right.set_title("The next six questions: is the top the same as the bottom?")
+right.axis("off")
 plt.show()

@@ -14,16 +14,17 @@ from typing import Any, Literal
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import pdist
 from sklearn.exceptions import ConvergenceWarning
 
 from ._fitting.cluster_starts import column_scalings, k_means, one_hot, steer
-from ._fitting.clustering import expectation_maximisation, refine, search
+from ._fitting.clustering import consult_neighbors, expectation_maximisation, search
 from ._fitting.solver import Solver
 from ._numerics.answers import Answers, Graph, softmax
-from ._numerics.arrays import Array
+from ._numerics.arrays import Array, squared_norms
 from ._numerics.colouring import assign
-from ._numerics.linalg import with_rows
+from ._numerics.linalg import RANK_TOLERANCE, with_rows
 from ._numerics.mixture import Mixture, Whitened
 from ._numerics.questions import suggest
 from ._numerics.rows import Rows
@@ -50,7 +51,7 @@ _SEARCH_ROWS = 10_000
 #: The rows whose distances give ITML's bounds.
 _BOUNDS_SAMPLE = 200
 #: ITML only guides the starts, so it need not be accurate.
-_GUIDE = Solver("ITML", max_iter=100, tol=0.01)
+_GUIDE = Solver("ITML", max_iter=1000, tol=0.01)
 
 _NOISE = params.Rule(
     "a number in [0, 0.5)", lambda v: params.FRACTION.accepts(v) and v < 0.5, float
@@ -66,8 +67,22 @@ class ClusteringProblem:
     n_neighbors: int
 
 
+@dataclass(frozen=True)
+class Clusters:
+    """The rows' clusters and chances of each, the metric, and the rule for new rows."""
+
+    labels: Array
+    shares: Array
+    components: Array
+    assigner: Assigner
+
+
 def _under_itml(X: Array, answers: Answers) -> Array:
     """Return the rows in the metric that the answers alone suggest."""
+    gaps = squared_norms(np.subtract(*X[answers.pairs.T]))
+    answers = answers.select(gaps > RANK_TOLERANCE * squared_norms(X).mean())
+    if not len(answers):
+        return X
     rows = Rows(X, np.arange(len(X))[:, None])
     squares = pdist(sample_distinct_points(rows, _BOUNDS_SAMPLE), "sqeuclidean")
     problem = ITMLProblem(bounds=np.percentile(squares, [5, 95]))
@@ -83,8 +98,8 @@ def _starts(
     rng: Generator,
 ) -> Iterator[Array]:
     """Yield guesses of several kinds, as no one kind suits all data."""
-    plain = data.Z * data.spreads
-    guided = _under_itml(plain, answers) if len(answers) else plain
+    plain = data.principal()
+    guided = _under_itml(plain, answers)
     if earlier is not None:
         yield earlier
         yield steer(data, answers, earlier)
@@ -99,11 +114,8 @@ def fit_clusters(
     answers: Answers,
     solver: Solver,
     earlier: Array | None = None,
-) -> Result[tuple[Assigner, Array, Array]]:
-    """Return the model, the labels of the rows, and their chances given the answers.
-
-    `earlier` holds the chances under an earlier model.
-    """
+) -> Result[Clusters]:
+    """Cluster the rows; `earlier` holds their chances under an earlier model."""
     rng, graph = solver.rng(), Graph.of(answers, problem.n_clusters)
     rows = np.arange(len(X))
     if len(X) > _SEARCH_ROWS:
@@ -111,13 +123,14 @@ def fit_clusters(
         kept = np.r_[graph.rows, X.argmin(axis=0), X.argmax(axis=0)]
         rows = np.union1d(kept, rng.choice(len(X), _SEARCH_ROWS, replace=False))
     among, start = answers.among(rows), None if earlier is None else earlier[:, rows]
-    spaces = (Whitened.of(X[rows], units) for units in column_scalings(X, answers))
+    spaces = [Whitened.of(X[rows], units) for units in column_scalings(X, answers)]
     guesses = (
         (space, guess)
         for space in spaces
         for guess in _starts(space, among, problem, start, rng)
     )
-    result = solver.run(search, guesses, among, problem.n_clusters, tol=solver.tol)
+    plain, links = spaces[-1].principal(), Graph.of(among, problem.n_clusters)
+    result = solver.run(search, guesses, plain, among, links, tol=solver.tol)
     data, shares = result.solution
     if len(rows) < len(X):
         logits = Mixture.of(data.Z, shares).logits((X - data.mean) @ data.basis)
@@ -125,9 +138,14 @@ def fit_clusters(
         shares = expectation_maximisation(
             data.Z, graph, softmax(logits), max_iter=solver.max_iter, tol=solver.tol
         ).solution
-    model = refine(data, answers, graph, shares, problem.n_neighbors, rng)
+    if earlier is not None:
+        # Each cluster takes the number of the earlier one that it is most like.
+        shares = shares[linear_sum_assignment(earlier @ shares.T, maximize=True)[1]]
+    model = consult_neighbors(data, answers, graph, shares, problem.n_neighbors, rng)
     labels, shares = assign(model.logits(X), graph, rng)
-    return result.with_solution((model, labels, shares))
+    root = Mixture.of(data.Z, one_hot(labels, problem.n_clusters)).root()
+    components = with_rows(root @ data.basis.T, X.shape[1])
+    return result.with_solution(Clusters(labels, shares, components, model))
 
 
 def _possible_clusters(n_clusters: int, X: Array, answers: Answers) -> int:
@@ -171,7 +189,8 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
     tol : float, default=1e-3
         The rounds stop once no more than this share of the rows changes cluster.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one too, unless `n_clusters` changed.
+        Start `fit` from the model of the previous one too, and keep the numbers of its
+        clusters. If `n_clusters` changed, it starts afresh.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
@@ -288,21 +307,21 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         problem = ClusteringProblem(n_clusters, n_init, self.n_neighbors)
         solver = Solver.of(self, self.tol, self.random_state)
         result = fit_clusters(problem, points, answers, solver, earlier)
-        model, labels, shares = result.solution
-        violated = answers.broken_by(labels)
+        found = result.solution
+        violated = answers.broken_by(found.labels)
         if violated.any() and not self.noise:
             warn(
                 f"{violated.sum()} answer(s) of 'different' could not be kept in "
                 f"{n_clusters} cluster(s); violated_ marks them. Raise n_clusters, or "
                 "set noise if some answers may be wrong."
             )
-        members = one_hot(labels, n_clusters)
-        self.labels_, self.violated_ = labels, violated
+        members = one_hot(found.labels, n_clusters)
+        self.labels_, self.violated_ = found.labels, violated
         self.cluster_centers_ = members @ points / members.sum(axis=1, keepdims=True)
-        self.components_ = with_rows(model.components, points.shape[1])
+        self.components_ = found.components
         self.n_iter_, self.converged_ = result.n_iter, result.converged
-        self._assigner_, self._answers_ = vars(model), vars(answers)
-        self._shares_ = shares.astype(np.float32)
+        self._assigner_, self._answers_ = vars(found.assigner), vars(answers)
+        self._shares_ = found.shares
         return self
 
     def fit_predict(
@@ -349,7 +368,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
             The probabilities. Lazy for a Dask array.
         """
         rows, model = self._input(X), Assigner(**self._assigner_)
-        return rows.map(model.probabilities).stack((len(model.centres),))
+        return rows.map(model.probabilities).stack((len(model.linear),))
 
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's likeliest cluster, from its features alone.
@@ -396,6 +415,6 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
                 f"the answers refer to, but has {len(rows)}."
             )
         model = Assigner(**self._assigner_)
-        Z = rows.map(model.embed).stack((len(model.components),))
+        Z = rows.map(model.embed).stack((model.space.shape[1],))
         answers = Answers(**self._answers_)
         return suggest(Z, self._shares_, self.labels_, answers, n_pairs)

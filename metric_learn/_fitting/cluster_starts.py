@@ -6,7 +6,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from .._numerics.answers import Answers
 from .._numerics.arrays import Array, squared_norms
-from .._numerics.mixture import Whitened
+from .._numerics.mixture import Linear, Whitened, linear_logits
 from .._numerics.moments import centre
 from .._numerics.units import answer_units
 from .._solvers import lbfgs
@@ -14,10 +14,9 @@ from .._solvers import lbfgs
 #: Columns whose spreads are within this factor are as good as standardised.
 _EVEN = 3
 _KMEANS_ROUNDS = 30
-_STEERING_STEPS = 25
-#: The logit by which the start of the steering prefers a row's own cluster.
-_CONFIDENCE = 3.0
-_PENALTY = 1.0
+_REGRESSION_STEPS = 25
+#: The regression starts from a ridge fit to this logit for a row's own cluster.
+_CONFIDENCE, _START_RIDGE = 3.0, 0.1
 
 
 def column_scalings(X: Array, answers: Answers) -> list[Array]:
@@ -49,25 +48,29 @@ def k_means(X: Array, n_clusters: int, rng: Generator) -> Array:
     return shares
 
 
-def steer(data: Whitened, answers: Answers, shares: Array) -> Array:
+def regression(data: Whitened, answers: Answers, shares: Array) -> Linear:
     """Move the borders of the clusters to where they predict the answers best.
 
     This is a logistic regression whose only labels are the answers. Its penalty is
     that of half-whitened rows, which lets a faint direction count if they insist.
     """
-    if not len(answers):
-        return shares
-    X = data.Z * np.sqrt(data.spreads)
-    X = np.column_stack([X / np.sqrt(np.mean(X**2)), np.ones(len(X))])
+    scale = np.sqrt(data.spreads / np.mean(data.Z**2 * data.spreads))
+    X = np.column_stack([data.Z * scale, np.ones(len(data.Z))])
     # The columns are orthogonal, so a ridge regression is one division.
-    start = _CONFIDENCE * shares @ X / (squared_norms(X.T) + 0.1 * len(X))
+    start = _CONFIDENCE * shares @ X / (squared_norms(X.T) + _START_RIDGE * len(X))
     first, second = X[answers.pairs.T]
 
     def objective(W: Array) -> tuple[float, Array]:
         loss, by_first, by_second = answers.surprise(W @ first.T, W @ second.T)
-        return loss + _PENALTY * np.sum(
-            W**2
-        ) / 2, by_first @ first + by_second @ second + _PENALTY * W
+        return loss + np.sum(W**2) / 2, by_first @ first + by_second @ second + W
 
-    W = lbfgs(objective, start, max_iter=_STEERING_STEPS, tol=1e-3).solution
-    return one_hot(np.argmax(W @ X.T, axis=0), len(shares))
+    W = lbfgs(objective, start, max_iter=_REGRESSION_STEPS, tol=1e-3).solution
+    return np.column_stack([W[:, :-1] * scale, W[:, -1]])
+
+
+def steer(data: Whitened, answers: Answers, shares: Array) -> Array:
+    """Return the clusters of that regression, if there are answers."""
+    if not len(answers):
+        return shares
+    logits = linear_logits(regression(data, answers, shares), data.Z)
+    return one_hot(logits.argmax(axis=0), len(shares))

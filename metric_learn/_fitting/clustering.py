@@ -8,10 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from .._numerics.answers import Answers, Graph
-from .._numerics.arrays import Array
-from .._numerics.mixture import Mixture, Whitened
+from .._numerics.arrays import Array, squared_norms
+from .._numerics.mixture import Linear, Mixture, Whitened, linear_logits
 from .._numerics.votes import Assigner, ballots, vote_logits
 from .._solvers import Report, Result
+from .cluster_starts import regression
 
 #: The rounds after which starts are compared.
 _TRIAL_ROUNDS = 20
@@ -19,13 +20,15 @@ _TRIAL_ROUNDS = 20
 _PATIENCE = 10
 #: Gaussians are too sure of real data, so they are judged at the best of these scales.
 _TEMPERINGS = 0.5 ** np.arange(5)
-#: In judging a start, all the rows together count for this many answers.
-_ROWS_WORTH = 3.0
+#: Few answers cannot tell starts apart, so k-means' objective counts too: 2 % of it
+#: for as much as a unit of their log-likelihood.
+_COMPACTNESS = 50.0
 #: The most rows that vote, which keeps the search for neighbours linear.
 _MOST_VOTERS = 5000
 _VOTING_ROUNDS = 20
-#: How far the Gaussians may count beside the votes. Without answers, the first holds.
-_TRUSTS = (1.0, 0.15, 0.02)
+#: Where votes predict the answers better than Gaussians do, how far those count beside
+#: them, and how far a regression on the answers.
+_GAUSSIAN_WEIGHT, _REGRESSION_WEIGHT = 0.01, 0.2
 
 
 def expectation_maximisation(
@@ -49,24 +52,34 @@ def surprise(logits: Array, answers: Answers) -> float:
     return min(answers.surprise(t * first, t * second)[0] for t in _TEMPERINGS)
 
 
+def _looseness(X: Array, shares: Array) -> float:
+    """Return the log of the share of centred rows' variance that is within clusters."""
+    clusters = Mixture.of(X, shares)
+    between = clusters.weights @ squared_norms(clusters.means)
+    return np.log(max(1 - between / squared_norms(X).mean(), 1e-9))
+
+
 def search(
     guesses: Iterable[tuple[Whitened, Array]],
+    plain: Array,
     answers: Answers,
-    n_clusters: int,
+    graph: Graph,
     *,
     max_iter: int,
     tol: float,
     report: Report,
 ) -> Result[tuple[Whitened, Array]]:
-    """Improve each guess a little, and the best of them until it settles."""
-    graph, least = Graph.of(answers, n_clusters), np.inf
+    """Improve each guess a little, and the best of them until it settles.
+
+    Each comes with the rows in some units. Compactness is judged in those of `plain`.
+    """
+    least = np.inf
     for data, guess in guesses:
         trial = expectation_maximisation(
             data.Z, graph, guess, max_iter=min(max_iter, _TRIAL_ROUNDS), tol=tol
         )
-        mixture = Mixture.of(data.Z, trial.solution)
-        loss = surprise(mixture.logits(data.Z), answers)
-        loss -= _ROWS_WORTH * mixture.log_likelihood()
+        loss = surprise(Mixture.of(data.Z, trial.solution).logits(data.Z), answers)
+        loss += _COMPACTNESS * _looseness(plain, trial.solution)
         if loss < least:
             space, best, least = data, trial, loss
         report(least)
@@ -78,29 +91,19 @@ def search(
     return best.with_solution((space, best.solution))
 
 
-def _consult_neighbors(
-    Z: Array,
-    answers: Answers,
-    graph: Graph,
-    shares: Array,
-    voters: Array,
-    n_neighbors: int,
-) -> tuple[Array, float]:
-    """Let neighbours correct the shares. Also return how far the Gaussians count."""
-    mixture = Mixture.of(Z, shares)
-    embedded, gaussian = Z @ mixture.root().T, mixture.logits(Z)
-    ballot = ballots(embedded, embedded[voters], n_neighbors, voters)
-    outcomes = []
-    for trust in _TRUSTS if len(answers) else _TRUSTS[:1]:
-        found, messages = shares, None
-        for _ in range(_VOTING_ROUNDS):
-            logits = trust * gaussian + vote_logits(ballot, found[:, voters])
-            found, messages = graph.memberships(logits, messages)
-        outcomes.append((surprise(logits, answers), found, trust))
-    return min(outcomes, key=lambda outcome: outcome[0])[1:]
+def _neighbor_space(data: Whitened, mixture: Mixture) -> Array:
+    """Return a map of whitened rows to equal parts of learned and Euclidean distance.
+
+    The first alone would magnify faint directions, which mostly hold noise.
+    """
+    root = mixture.root()
+    variances = squared_norms(data.Z.T)
+    plain = data.spreads**2
+    plain *= (squared_norms(root.T) @ variances) / (plain @ variances)
+    return np.linalg.cholesky(root.T @ root + np.diag(plain))
 
 
-def refine(
+def consult_neighbors(
     data: Whitened,
     answers: Answers,
     graph: Graph,
@@ -109,25 +112,34 @@ def refine(
     rng: Generator,
 ) -> Assigner:
     """Return the final model, given the shares that the Gaussians alone arrive at."""
-    n_clusters, n = shares.shape
-    voters = np.sort(rng.permutation(n)[:_MOST_VOTERS])
-    # A cluster must be able to hold a row's neighbours.
-    n_neighbors = min(n_neighbors, len(voters) // (2 * n_clusters))
-    if n_neighbors:
-        shares, trust = _consult_neighbors(
-            data.Z, answers, graph, shares, voters, n_neighbors
-        )
-    else:
-        voters, trust = voters[:0], 1.0
     mixture = Mixture.of(data.Z, shares)
-    root = mixture.root()
+    linear, space = mixture.linear(), _neighbor_space(data, mixture)
+    voters = np.sort(rng.permutation(len(data.Z))[:_MOST_VOTERS])
+    # A cluster must be able to hold a row's neighbours.
+    n_neighbors = min(n_neighbors, len(voters) // (2 * len(shares)))
+
+    def vote(linear: Linear) -> tuple[Array, float]:
+        own, found, messages = linear_logits(linear, data.Z), shares, None
+        for _ in range(_VOTING_ROUNDS):
+            logits = own + vote_logits(ballot, found[:, voters])
+            found, messages = graph.memberships(logits, messages)
+        return found, surprise(logits, answers)
+
+    embedded, final = data.Z @ space, shares
+    if n_neighbors:
+        ballot = ballots(embedded, embedded[voters], n_neighbors, voters)
+        final, loss = vote(linear)
+        if len(answers) and vote(_GAUSSIAN_WEIGHT * linear)[1] < loss:
+            steered = regression(data, answers, shares)
+            linear = _GAUSSIAN_WEIGHT * linear + _REGRESSION_WEIGHT * steered
+            final, _ = vote(linear)
+    else:
+        voters = voters[:0]
     return Assigner(
         mean=data.mean,
-        components=root @ data.basis.T,
-        centres=mixture.means @ root.T,
-        weights=mixture.weights,
-        trust=trust,
-        voters=data.Z[voters] @ root.T,
-        votes=shares[:, voters],
+        linear=np.column_stack([linear[:, :-1] @ data.basis.T, linear[:, -1]]),
+        space=data.basis @ space,
+        voters=embedded[voters],
+        votes=final[:, voters],
         n_neighbors=n_neighbors,
     )

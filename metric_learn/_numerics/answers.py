@@ -61,9 +61,8 @@ def two_sides(group: Array, apart: Array) -> Array:
     """
     n, ends = group.max() + 1, group[apart]
     # Node g + n stands for the cluster that group g is not in.
-    sides = components(
-        np.vstack([ends + np.array([0, n]), ends + np.array([n, 0])]), 2 * n
-    )
+    edges = np.vstack([ends, ends[:, ::-1]]) + np.array([0, n])
+    sides = components(edges, 2 * n)
     joined = np.where(sides[:n] == sides[n:], 2 * n + np.arange(n), sides[:n])
     return np.unique(joined, return_inverse=True)[1][group]
 
@@ -84,7 +83,7 @@ class Answers:
         return Answers(self.pairs[which], self.same[which], self.noise)
 
     def among(self, rows: Array) -> Answers:
-        """Number the rows by their place in `rows`, which is sorted and has them all."""
+        """Refer to places in `rows`, which is sorted and has all that were asked."""
         return Answers(rows.searchsorted(self.pairs), self.same, self.noise)
 
     def broken_by(self, labels: Array) -> Array:

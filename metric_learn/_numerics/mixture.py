@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,14 @@ from .moments import centre
 #: The ridge of the covariance, as a share of the mean variance: the first, plus the
 #: second times the squared number of features for each row.
 _LEAST_RIDGE, _WIDE_RIDGE = 0.003, 5.0
+
+#: For each cluster, a slope for each column and then an offset.
+Linear: TypeAlias = Array
+
+
+def linear_logits(linear: Linear, X: Array) -> Array:
+    """Return the logit of each cluster for each row."""
+    return linear[:, :-1] @ X.T + linear[:, -1:]
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,10 @@ class Whitened:
         basis = axes[:, varies] / spreads
         return cls(X @ basis, mean, units[:, None] * basis, spreads, units)
 
+    def principal(self) -> Array:
+        """Return the rows at their Euclidean distances."""
+        return self.Z * self.spreads
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -64,20 +77,18 @@ class Mixture:
         sizes = memberships.sum(axis=1) + 1e-9
         return cls(sizes / len(Z), memberships @ Z / sizes[:, None])
 
-    def logits(self, Z: Array) -> Array:
-        """Return the log of each cluster's chance for each row, less a constant."""
+    def linear(self) -> Linear:
+        """Return what gives the log of each cluster's chance, less a constant."""
         overlaps = self.means @ self.means.T * self.weights
         slopes = np.linalg.solve(np.eye(len(overlaps)) - overlaps, self.means)
         offsets = np.log(self.weights) - row_dots(slopes, self.means) / 2
-        return slopes @ Z.T + offsets[:, None]
+        return np.column_stack([slopes, offsets])
+
+    def logits(self, Z: Array) -> Array:
+        """Return those for each row."""
+        return linear_logits(self.linear(), Z)
 
     def root(self) -> Array:
-        """Return L with ``L.T @ L`` the inverse covariance; the best rows come first."""
+        """Return L with ``L.T @ L`` the inverse covariance, its best rows first."""
         between, axes = eigh((self.means.T * self.weights) @ self.means)
         return (axes / np.sqrt(1 - between)).T
-
-    def log_likelihood(self) -> float:
-        """Return that of a row in its own cluster, on average and less a constant."""
-        overlaps = self.means @ self.means.T * self.weights
-        volume = np.linalg.slogdet(np.eye(len(overlaps)) - overlaps)[1]
-        return float(self.weights @ np.log(self.weights) - volume / 2)

@@ -117,8 +117,9 @@ def suggest(
     remoteness = squared_norms(Z - centres[labels])
     kept = answers.select(~answers.broken_by(labels))
     group = components(kept.pairs[kept.same], len(Z))
-    if not answers.noise and k > 1:
-        hubs = _hubs(group, labels, remoteness)
+    n_groups = np.inf
+    while not answers.noise and 1 < k <= group.max() < n_groups:
+        n_groups, hubs = group.max(), _hubs(group, labels, remoteness)
         group = _by_elimination(group, kept.pairs[~kept.same], hubs)
     hubs, known = _hubs(group, labels, remoteness), _Knowledge(group, answers.pairs)
 

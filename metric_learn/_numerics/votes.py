@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .answers import softmax
-from .arrays import Array, Matrix, as_dense, squared_norms
+from .arrays import Array, Matrix, as_dense
 from .geometry import LinearDistance
+from .mixture import Linear, linear_logits
 from .rows import Rows
 from .search import nearest, others_than
 
@@ -15,8 +16,6 @@ from .search import nearest, others_than
 _FREE_VOTE = 0.02
 #: How far the log of the votes counts. Above 1, agreement spreads.
 _VOTE_WEIGHT = 1.3
-#: The power of its size that a cluster's votes are divided by, lest it swallow others.
-_DISCOUNT = 0.5
 
 
 def ballots(
@@ -39,38 +38,36 @@ def ballots(
 def vote_logits(ballot: sparse.csr_array, votes: Array) -> Array:
     """Return what the voters, each with a share in each cluster, say of the points."""
     shares = np.ascontiguousarray((ballot @ votes.T).T)
+    # Votes are divided by their cluster's size, lest the largest swallow the others.
     sizes = (votes.sum(axis=1, keepdims=True) + 1) / votes.shape[1]
-    return _VOTE_WEIGHT * np.log(shares + _FREE_VOTE) - _DISCOUNT * np.log(sizes)
+    return _VOTE_WEIGHT * np.log(shares + _FREE_VOTE) - np.log(sizes)
 
 
 @dataclass(frozen=True)
 class Assigner:
-    """Places rows in clusters: by Gaussians, which count for `trust`, and by votes.
+    """Places rows in clusters, by a `linear` model and the `votes` of some `voters`.
 
-    `centres` and `voters` are embedded. The names of the fields are part of the
-    pickle format.
+    Both take rows less their `mean`, and the voters are stored after the map `space`.
+    The names of the fields are part of the pickle format.
     """
 
     mean: Array
-    components: Array
-    centres: Array
-    weights: Array
-    trust: float
+    linear: Linear
+    space: Array
     voters: Array
     votes: Array
     n_neighbors: int
 
     def embed(self, X: Matrix) -> Array:
-        """Return the centred rows in the learned space."""
-        return (as_dense(X) - self.mean) @ self.components.T
+        """Return the rows in the space of the voters."""
+        return (as_dense(X) - self.mean) @ self.space
 
     def logits(self, X: Matrix) -> Array:
         """Return the log of each cluster's chance for each row, less a constant."""
-        Z = self.embed(X)
-        offsets = np.log(self.weights) - squared_norms(self.centres) / 2
-        logits = self.trust * (self.centres @ Z.T + offsets[:, None])
+        logits = linear_logits(self.linear, as_dense(X) - self.mean)
         if self.n_neighbors:
-            logits += vote_logits(ballots(Z, self.voters, self.n_neighbors), self.votes)
+            ballot = ballots(self.embed(X), self.voters, self.n_neighbors)
+            logits += vote_logits(ballot, self.votes)
         return logits
 
     def probabilities(self, X: Matrix) -> Array:

@@ -8,7 +8,7 @@ from .._numerics.arrays import Array
 from .labels import check_pair_labels
 from .messages import warn
 from .preprocessor import check_positions
-from .values import as_array, as_keys
+from .values import as_keys
 
 #: A longer chain of rows is shown by its two ends.
 _LONGEST_CHAIN = 20
@@ -19,9 +19,8 @@ def check_answers(
 ) -> Answers:
     """Return answers about the rows of `X`; without `noise`, consistent ones."""
     rows = as_keys([] if pairs is None else pairs, "pairs")
-    if rows.shape[:1] == (0,) and (
-        pair_y is None or not as_array(pair_y, "pair_y").size
-    ):
+    labels = as_keys([] if pair_y is None else pair_y, "pair_y")
+    if not (rows.size or labels.size):
         return Answers(np.empty((0, 2), np.intp), np.empty(0, bool), noise)
     if pairs is None or pair_y is None:
         raise ValueError(
@@ -33,7 +32,7 @@ def check_answers(
             f"pairs must hold row numbers of X in shape (n_pairs, 2), got shape "
             f"{rows.shape}."
         )
-    same, _ = check_pair_labels(pair_y, len(rows), name="pair_y")
+    same, _ = check_pair_labels(labels, len(rows), name="pair_y")
     answers = Answers(check_positions(rows, len(X), "pairs").copy(), same, noise)
     if not noise:
         _refuse_contradictions(answers, len(X))
