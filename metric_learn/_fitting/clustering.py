@@ -26,8 +26,8 @@ _COMPACTNESS = 50.0
 #: The most rows that vote, which keeps the search for neighbours linear.
 _MOST_VOTERS = 5000
 _VOTING_ROUNDS = 20
-#: Where votes predict the answers better than Gaussians do, how far those count beside
-#: them, and how far a regression on the answers.
+#: Where the clusters are not Gaussian, how far the Gaussians count beside the votes,
+#: and how far a regression on the answers.
 _GAUSSIAN_WEIGHT, _REGRESSION_WEIGHT = 0.01, 0.2
 
 
@@ -129,10 +129,11 @@ def consult_neighbors(
     if n_neighbors:
         ballot = ballots(embedded, embedded[voters], n_neighbors, voters)
         final, loss = vote(linear)
-        if len(answers) and vote(_GAUSSIAN_WEIGHT * linear)[1] < loss:
-            steered = regression(data, answers, shares)
-            linear = _GAUSSIAN_WEIGHT * linear + _REGRESSION_WEIGHT * steered
-            final, _ = vote(linear)
+        if len(answers):
+            humble = _REGRESSION_WEIGHT * regression(data, answers, shares)
+            humble += _GAUSSIAN_WEIGHT * linear
+            if (outcome := vote(humble))[1] < loss:
+                linear, final = humble, outcome[0]
     else:
         voters = voters[:0]
     return Assigner(

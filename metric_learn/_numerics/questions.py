@@ -20,9 +20,9 @@ from .classes import distance_factors
 #: The rows that compete for a question, and how many of them get one.
 _POOL, _PICKS = 1000, 100
 #: A row speaks for about this many of the pool.
-_REACH = 10
+_REACH = 20
 #: The doubt that remains of a row of which the model is sure, as it may be wrong.
-_LEAST_DOUBT = 0.3
+_LEAST_DOUBT = 1.0
 _NEAR_HUBS = 1
 
 
