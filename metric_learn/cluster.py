@@ -19,13 +19,19 @@ from scipy.spatial.distance import pdist
 from sklearn.exceptions import ConvergenceWarning
 
 from ._fitting.cluster_starts import column_scalings, k_means, one_hot, steer
-from ._fitting.clustering import consult_neighbors, expectation_maximisation, search
+from ._fitting.clustering import (
+    consult_neighbors,
+    expectation_maximisation,
+    row_weights,
+    search,
+)
 from ._fitting.solver import Solver
 from ._numerics.answers import Answers, Graph, softmax
 from ._numerics.arrays import Array, squared_norms
 from ._numerics.colouring import assign
 from ._numerics.linalg import RANK_TOLERANCE, with_rows
-from ._numerics.mixture import Mixture, Whitened
+from ._numerics.mixture import Whitened
+from ._numerics.moments import centre
 from ._numerics.questions import suggest
 from ._numerics.rows import Rows
 from ._numerics.sampling import projection_keys, sample_distinct_points
@@ -123,27 +129,31 @@ def fit_clusters(
         kept = np.r_[graph.rows, X.argmin(axis=0), X.argmax(axis=0)]
         rows = np.union1d(kept, rng.choice(len(X), _SEARCH_ROWS, replace=False))
     among, start = answers.among(rows), None if earlier is None else earlier[:, rows]
-    spaces = [Whitened.of(X[rows], units) for units in column_scalings(X, answers)]
+    links = Graph.of(among, problem.n_clusters)
+    weights = row_weights(links, len(rows))
+    spaces = [
+        Whitened.of(X[rows], units, weights) for units in column_scalings(X, answers)
+    ]
     guesses = (
         (space, guess)
         for space in spaces
         for guess in _starts(space, among, problem, start, rng)
     )
-    plain, links = spaces[-1].principal(), Graph.of(among, problem.n_clusters)
+    plain = centre(spaces[-1].principal())[1]
     result = solver.run(search, guesses, plain, among, links, tol=solver.tol)
     data, shares = result.solution
     if len(rows) < len(X):
-        logits = Mixture.of(data.Z, shares).logits((X - data.mean) @ data.basis)
-        data = Whitened.of(X, data.units)
+        logits = data.mixture(shares).logits((X - data.mean) @ data.basis)
+        data = Whitened.of(X, data.units, row_weights(graph, len(X)))
         shares = expectation_maximisation(
-            data.Z, graph, softmax(logits), max_iter=solver.max_iter, tol=solver.tol
+            data, graph, softmax(logits), max_iter=solver.max_iter, tol=solver.tol
         ).solution
     if earlier is not None:
         # Each cluster takes the number of the earlier one that it is most like.
         shares = shares[linear_sum_assignment(earlier @ shares.T, maximize=True)[1]]
     model = consult_neighbors(data, answers, graph, shares, problem.n_neighbors, rng)
     labels, shares = assign(model.logits(X), graph, rng)
-    root = Mixture.of(data.Z, one_hot(labels, problem.n_clusters)).root()
+    root = data.mixture(one_hot(labels, problem.n_clusters)).root()
     components = with_rows(root @ data.basis.T, X.shape[1])
     return result.with_solution(Clusters(labels, shares, components, model))
 
@@ -391,8 +401,8 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
     def suggest_pairs(self, X: ArrayLike, n_pairs: int = 10) -> Array:
         """Choose the pairs that are most worth asking about next.
 
-        None was answered before, and none follows from the answers given. With
-        `noise`, nothing is taken to follow from those in `violated_`.
+        None was answered before, and none follows from a chain of the answers given.
+        Nothing is taken to follow from those in `violated_`.
 
         Parameters
         ----------

@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 
 from metric_learn._numerics.answers import Answers, Graph
 from metric_learn._numerics.colouring import assign, separate
-from metric_learn._numerics.mixture import Mixture, Whitened
+from metric_learn._numerics.mixture import Whitened
 from metric_learn._numerics.votes import ballots
 
 TREE = np.array([[0, 1], [1, 2], [3, 1], [3, 4], [5, 4]])
@@ -60,17 +60,20 @@ def test_the_surprise_is_the_log_loss_of_the_answers_and_has_its_gradient():
 def test_the_mixture_is_that_of_the_textbook(n, d):
     X = blobs(n, d)[0] * np.arange(1, d + 1) + 50
     shares = softmax(3 * np.random.default_rng(0).normal(size=(3, n)), axis=0)
+    weights = np.resize([0.5, 1.5], n)
+    shares *= weights
     means = shares @ X / shares.sum(axis=1, keepdims=True)
+    variance = np.trace(np.cov(X.T, aweights=weights, bias=True))
     rank = min(d, n - 1)
-    ridge = (0.003 + 5 * (rank / n) ** 2) * X.var(axis=0).sum() / rank
+    ridge = (0.003 + 5 * (rank / n) ** 2) * variance / rank
     covariance = ridge * np.eye(d)
     for share, mean in zip(shares, means, strict=True):
         covariance += (share * (X - mean).T) @ (X - mean) / n
     densities = [multivariate_normal(mean, covariance).logpdf(X) for mean in means]
     expected = softmax(densities + np.log(shares.mean(axis=1))[:, None], axis=0)
 
-    data = Whitened.of(X, np.ones(d))
-    mixture = Mixture.of(data.Z, shares)
+    data = Whitened.of(X, np.ones(d), weights)
+    mixture = data.mixture(shares / weights)
     assert_close(softmax(mixture.logits(data.Z), axis=0), expected)
     steps, L = X[1:] - X[0], mixture.root() @ data.basis.T
     assert_close(

@@ -14,6 +14,8 @@ from .._numerics.votes import Assigner, ballots, vote_logits
 from .._solvers import Report, Result
 from .cluster_starts import regression
 
+#: The most weight that a row gains, and that all gain together for each row there is.
+_MOST_EXTRA, _EXTRA_SHARE = 10, 0.5
 #: The rounds after which starts are compared.
 _TRIAL_ROUNDS = 20
 #: Rounds without a new low in the share of rows that move, after which they only swing.
@@ -31,16 +33,29 @@ _VOTING_ROUNDS = 20
 _GAUSSIAN_WEIGHT, _REGRESSION_WEIGHT = 0.01, 0.2
 
 
+def row_weights(graph: Graph, n: int) -> Array:
+    """Return weights of mean 1, which are higher for rows in large groups.
+
+    Such a group shows where its cluster is, but would be drowned by the other rows.
+    """
+    extra = np.zeros(n)
+    extra[graph.rows] = np.clip(
+        np.bincount(graph.group)[graph.group] - 2, 0, _MOST_EXTRA
+    )
+    weights = 1 + extra / max(1, extra.sum() / (_EXTRA_SHARE * n))
+    return weights / weights.mean()
+
+
 def expectation_maximisation(
-    Z: Array, graph: Graph, shares: Array, *, max_iter: int, tol: float
+    data: Whitened, graph: Graph, shares: Array, *, max_iter: int, tol: float
 ) -> Result[Array]:
     """Improve each row's shares. The history has the share of the rows that moved."""
     messages = None
     moved: list[float] = []
     for _ in range(max_iter):
-        logits, before = Mixture.of(Z, shares).logits(Z), shares
+        logits, before = data.mixture(shares).logits(data.Z), shares
         shares, messages = graph.memberships(logits, messages)
-        moved.append(np.abs(shares - before).sum() / (2 * len(Z)))
+        moved.append(np.abs(shares - before).sum() / (2 * len(data.Z)))
         if moved[-1] <= tol or len(moved) - np.argmin(moved) > _PATIENCE:
             return Result(shares, moved, converged=True)
     return Result(shares, moved, converged=False)
@@ -76,16 +91,16 @@ def search(
     least = np.inf
     for data, guess in guesses:
         trial = expectation_maximisation(
-            data.Z, graph, guess, max_iter=min(max_iter, _TRIAL_ROUNDS), tol=tol
+            data, graph, guess, max_iter=min(max_iter, _TRIAL_ROUNDS), tol=tol
         )
-        loss = surprise(Mixture.of(data.Z, trial.solution).logits(data.Z), answers)
+        loss = surprise(data.mixture(trial.solution).logits(data.Z), answers)
         loss += _COMPACTNESS * _looseness(plain, trial.solution)
         if loss < least:
             space, best, least = data, trial, loss
         report(least)
     if not best.converged:
         rest = expectation_maximisation(
-            space.Z, graph, best.solution, max_iter=max_iter - best.n_iter, tol=tol
+            space, graph, best.solution, max_iter=max_iter - best.n_iter, tol=tol
         )
         best = Result(rest.solution, best.history + rest.history, rest.converged)
     return best.with_solution((space, best.solution))
@@ -112,7 +127,7 @@ def consult_neighbors(
     rng: Generator,
 ) -> Assigner:
     """Return the final model, given the shares that the Gaussians alone arrive at."""
-    mixture = Mixture.of(data.Z, shares)
+    mixture = data.mixture(shares)
     linear, space = mixture.linear(), _neighbor_space(data, mixture)
     voters = np.sort(rng.permutation(len(data.Z))[:_MOST_VOTERS])
     # A cluster must be able to hold a row's neighbours.

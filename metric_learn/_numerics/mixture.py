@@ -29,7 +29,7 @@ class Whitened:
     """Centred rows `Z`, whose covariance plus a ridge is the identity.
 
     ``Z = (X - mean) @ basis``, and ``Z * spreads`` are the principal components of
-    ``X * units``.
+    ``X * units``. The rows count for their `weights`, whose mean is 1.
     """
 
     Z: Array
@@ -37,23 +37,32 @@ class Whitened:
     basis: Array
     spreads: Array
     units: Array
+    weights: Array
 
     @classmethod
-    def of(cls, X: Array, units: Array) -> Whitened:
+    def of(cls, X: Array, units: Array, weights: Array) -> Whitened:
         """Whiten the directions in which the rows vary."""
         mean, X = centre(X)
-        X *= units
+        shift = weights @ X / len(X)
+        X = (X - shift) * units
+        weighted = X * np.sqrt(weights)[:, None]
         if len(X) < X.shape[1]:
-            _, singular, rows = np.linalg.svd(X, full_matrices=False)
+            _, singular, rows = np.linalg.svd(weighted, full_matrices=False)
             scatters, axes = singular**2, fix_signs(rows.T)
         else:
-            scatters, axes = eigh(X.T @ X)
+            scatters, axes = eigh(weighted.T @ weighted)
         varies = scatters > RANK_TOLERANCE * scatters[0]
         variances = scatters[varies] / len(X)
         ridge = _LEAST_RIDGE + _WIDE_RIDGE * (len(variances) / len(X)) ** 2
         spreads = np.sqrt(variances + ridge * variances.mean())
         basis = axes[:, varies] / spreads
-        return cls(X @ basis, mean, units[:, None] * basis, spreads, units)
+        return cls(
+            X @ basis, mean + shift, units[:, None] * basis, spreads, units, weights
+        )
+
+    def mixture(self, shares: Array) -> Mixture:
+        """Estimate the clusters from each row's share in each."""
+        return Mixture.of(self.Z, shares * self.weights)
 
     def principal(self) -> Array:
         """Return the rows at their Euclidean distances."""

@@ -23,7 +23,6 @@ _POOL, _PICKS = 1000, 100
 _REACH = 20
 #: The doubt that remains of a row of which the model is sure, as it may be wrong.
 _LEAST_DOUBT = 1.0
-_NEAR_HUBS = 1
 
 
 class _Knowledge:
@@ -127,9 +126,8 @@ def suggest(
         # Two neighbouring clusters may be halves of one.
         gaps = cdist(centres, centres) + np.diag(np.full(k, np.inf))
         for c in np.argsort(gaps.min(axis=1), kind="stable"):
-            for other in np.argsort(gaps[c])[:_NEAR_HUBS]:
-                if known.is_open(hubs[c], hubs[other]):
-                    yield hubs[c], hubs[other]
+            if known.is_open(hubs[c], nearest := hubs[gaps[c].argmin()]):
+                yield hubs[c], nearest
 
     def placements() -> Iterator[tuple[int, int]]:
         doubt = 1 - shares[labels, np.arange(len(Z))] + _LEAST_DOUBT
