@@ -241,6 +241,9 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
     (2, 2)
     """
 
+    labels_: Array
+    cluster_centers_: Array
+    violated_: Array
     _rules = {
         "max_iter": params.COUNT,
         "n_clusters": params.COUNT,

@@ -13,7 +13,7 @@ from .._solvers import lbfgs
 
 #: Columns whose spreads are within this factor are as good as standardised.
 _EVEN = 3
-_KMEANS_ROUNDS = 30
+_KMEANS_ROUNDS = 20
 _REGRESSION_STEPS = 25
 #: The regression starts from a ridge fit to this logit for a row's own cluster.
 _CONFIDENCE, _START_RIDGE = 3.0, 0.1

@@ -69,8 +69,8 @@ def separate(edges: Array, labels: Array, logits: Array, rng: Generator) -> Arra
     # The search leaves groups where they no longer need to be.
     state = _Colouring(edges, labels, len(logits))
     while len(groups := np.flatnonzero(_can_gain(state, regret))):
-        for group in groups:
-            state.move(group, np.argmin(state.opponents[group] + regret[group]))
+        for group in groups.tolist():
+            state.move(group, int(np.argmin(state.opponents[group] + regret[group])))
     return state.labels
 
 

@@ -6,11 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .answers import softmax
-from .arrays import Array, Matrix, as_dense
-from .geometry import LinearDistance
+from .arrays import Array, Matrix, as_dense, squared_norms, tiles
 from .mixture import Linear, linear_logits
-from .rows import Rows
-from .search import nearest, others_than
+from .threads import parallel_map
 
 #: Every cluster has this share of a vote, so that none is ruled out.
 _FREE_VOTE = 0.02
@@ -25,11 +23,18 @@ def ballots(
 
     Given the voters' `places` among the points, no point votes for itself.
     """
-    plain = LinearDistance(sparse.identity(voters.shape[1], format="csr"))
-    k = n_neighbors + (places is not None)
-    found = nearest(plain, Rows(points), Rows(voters), k)[1]
-    if places is not None:
-        found = found[others_than(places[found], np.arange(len(points)))]
+    # Ties need no order here, which makes this several times faster than `nearest`.
+    offsets = squared_norms(voters) / 2
+
+    def closest(rows: slice) -> Array:
+        tile = points[rows] @ voters.T
+        np.subtract(offsets, tile, out=tile)
+        if places is not None:
+            own = np.flatnonzero((places >= rows.start) & (places < rows.stop))
+            tile[places[own] - rows.start, own] = np.inf
+        return tile.argpartition(n_neighbors - 1)[:, :n_neighbors].copy()
+
+    found = np.vstack(list(parallel_map(closest, tiles(len(points), len(voters)))))
     starts = np.arange(len(points) + 1) * n_neighbors
     shares = np.full(found.size, 1 / n_neighbors)
     return sparse.csr_array((shares, found.ravel(), starts), (len(points), len(voters)))
