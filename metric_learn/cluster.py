@@ -164,7 +164,11 @@ def _possible_clusters(n_clusters: int, X: Array, answers: Answers) -> int:
         raise ValueError(f"n_samples={len(X)} should be >= n_clusters={n_clusters}.")
     graph = Graph.of(answers, n_clusters)
     n_groups = len(X) - len(graph.rows) + len(np.unique(graph.group))
-    n_distinct = len(np.unique(projection_keys(X - X[0])))
+    widths = np.ptp(X, axis=0)
+    keys = projection_keys((X - X[0]) / np.where(widths > 0, widths, 1))
+    # Duplicates are told apart only by an answer.
+    n_parted = np.equal(*keys[answers.pairs[~answers.same].T]).sum()
+    n_distinct = len(np.unique(keys)) + int(n_parted)
     possible = min(n_clusters, n_groups, n_distinct)
     if possible < n_clusters:
         warn(

@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import (
 
 from metric_learn import cluster
 from metric_learn._fitting import clustering
+from metric_learn._numerics.answers import Answers, Graph
 from metric_learn.cluster import ConstrainedClustering
 
 X, y = blobs(150, spread=4)
@@ -216,6 +217,15 @@ def test_too_few_rows_for_the_clusters():
         model.fit(X[:4], pairs=[[0, 1], [1, 2], [2, 3]], pair_y=[1, 1, 1])
     assert model.labels_.tolist() == [0] * 4
     assert model.suggest_pairs(X[:4]).shape == (0, 2)
+
+
+def test_groups_of_known_rows_weigh_more_but_do_not_drown_the_rest():
+    links = np.array([[0, 1], [2, 3], [3, 4], *((i, i + 1) for i in range(5, 24))])
+    graph = Graph.of(Answers(links, np.ones(22, bool)), 3)
+    weights = clustering.row_weights(graph, 1000)
+    assert_close(weights[[0, 2, 5]] / weights[-1], [1, 2, 11])
+    weights = clustering.row_weights(graph, 30)
+    assert (weights.mean(), weights[-1]) == pytest.approx((1, 1 / 1.5))
 
 
 def test_a_large_table_is_searched_on_a_sample(monkeypatch):

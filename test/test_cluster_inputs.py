@@ -176,7 +176,9 @@ def test_awkward_shapes_fit(points, labels):
 def test_identical_rows_are_kept_apart_if_an_answer_says_so():
     with pytest.warns(UserWarning, match="^1 dissimilar pair.* of identical points"):
         model = make().fit(np.r_[X, X[:1]], pairs=[[0, 150]], pair_y=[-1])
+        few = make().fit(X[[0, 0, 1]], pairs=[[0, 1]], pair_y=[-1])
     assert model.labels_[0] != model.labels_[150]
+    assert len(set(few.labels_)) == 3
 
 
 def test_a_preprocessor_gives_the_same():
