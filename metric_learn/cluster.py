@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -102,16 +103,16 @@ def _starts(
     problem: ClusteringProblem,
     earlier: Array | None,
     rng: Generator,
-) -> Iterator[Array]:
+) -> Iterator[tuple[Whitened, Array, bool]]:
     """Yield guesses of several kinds, as no one kind suits all data."""
     plain = data.principal()
     guided = _under_itml(plain, answers)
     if earlier is not None:
-        yield earlier
-        yield steer(data, answers, earlier)
+        yield data, earlier, True
+        yield data, steer(data, answers, earlier), True
     for i in range(problem.n_init):
         guess = k_means(plain if i % 4 == 3 else guided, problem.n_clusters, rng)
-        yield steer(data, answers, guess) if i % 2 else guess
+        yield data, steer(data, answers, guess) if i % 2 else guess, False
 
 
 def fit_clusters(
@@ -134,11 +135,7 @@ def fit_clusters(
     spaces = [
         Whitened.of(X[rows], units, weights) for units in column_scalings(X, answers)
     ]
-    guesses = (
-        (space, guess)
-        for space in spaces
-        for guess in _starts(space, among, problem, start, rng)
-    )
+    guesses = chain(*(_starts(space, among, problem, start, rng) for space in spaces))
     plain = centre(spaces[-1].principal())[1]
     result = solver.run(search, guesses, plain, among, links, tol=solver.tol)
     data, shares = result.solution

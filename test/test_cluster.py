@@ -296,6 +296,13 @@ def test_suggestions_are_new_distinct_and_as_many_as_asked(noise, n_pairs):
     assert np.array_equal(model.suggest_pairs(X, n_pairs), found)
 
 
+def test_two_large_groups_in_one_cluster_are_asked_about_first():
+    rows = np.flatnonzero(y == 0)[:10].reshape(2, 5)
+    pairs = np.c_[rows[:, :-1].ravel(), rows[:, 1:].ravel()]
+    first = make().fit(X, pairs=pairs, pair_y=[1] * 8).suggest_pairs(X)[0]
+    assert np.isin(rows, first).sum(axis=1).tolist() == [1, 1]
+
+
 def test_the_loop_can_begin_without_answers():
     model = make(warm_start=True)
     assert len(ask(model, X, y, np.empty((0, 2), int), 2, 5)) == 10

@@ -25,6 +25,9 @@ _TEMPERINGS = 0.5 ** np.arange(5)
 #: Few answers cannot tell starts apart, so k-means' objective counts too: 2 % of it
 #: for as much as a unit of their log-likelihood.
 _COMPACTNESS = 50.0
+#: Questions probe the faults of the model that asked them and of no other, so only
+#: this share of its surprise is held against it.
+_HEAD_START = 0.85
 #: The most rows that vote, which keeps the search for neighbours linear.
 _MOST_VOTERS = 5000
 _VOTING_ROUNDS = 20
@@ -75,7 +78,7 @@ def _looseness(X: Array, shares: Array) -> float:
 
 
 def search(
-    guesses: Iterable[tuple[Whitened, Array]],
+    guesses: Iterable[tuple[Whitened, Array, bool]],
     plain: Array,
     answers: Answers,
     graph: Graph,
@@ -86,14 +89,16 @@ def search(
 ) -> Result[tuple[Whitened, Array]]:
     """Improve each guess a little, and the best of them until it settles.
 
-    Each comes with the rows in some units. Compactness is judged in those of `plain`.
+    Each comes with the rows in some units, and whether it stems from an earlier model.
+    Compactness is judged in the units of `plain`.
     """
     least = np.inf
-    for data, guess in guesses:
+    for data, guess, is_earlier in guesses:
         trial = expectation_maximisation(
             data, graph, guess, max_iter=min(max_iter, _TRIAL_ROUNDS), tol=tol
         )
         loss = surprise(data.mixture(trial.solution).logits(data.Z), answers)
+        loss *= _HEAD_START if is_earlier else 1
         loss += _COMPACTNESS * _looseness(plain, trial.solution)
         if loss < least:
             space, best, least = data, trial, loss

@@ -23,6 +23,8 @@ _POOL, _PICKS = 1000, 100
 _REACH = 20
 #: The doubt that remains of a row of which the model is sure, as it may be wrong.
 _LEAST_DOUBT = 1.0
+#: From this size on, a group is asked about before any single row.
+_LARGE = 4
 
 
 class _Knowledge:
@@ -123,7 +125,12 @@ def suggest(
     hubs, known = _hubs(group, labels, remoteness), _Knowledge(group, answers.pairs)
 
     def twins() -> Iterator[tuple[int, int]]:
-        # Two neighbouring clusters may be halves of one.
+        # A cluster with a second large group may be two,
+        _, rows, sizes = np.unique(group, return_index=True, return_counts=True)
+        for row in rows[np.argsort(-sizes, kind="stable")[: np.sum(sizes >= _LARGE)]]:
+            if known.is_open(row, hub := hubs[labels[row]]):
+                yield row, hub
+        # and two neighbouring clusters may be halves of one.
         gaps = cdist(centres, centres) + np.diag(np.full(k, np.inf))
         for c in np.argsort(gaps.min(axis=1), kind="stable"):
             if known.is_open(hubs[c], nearest := hubs[gaps[c].argmin()]):
