@@ -33,8 +33,9 @@ left.axhline(adjusted_rand_score(digits, plain), color="k", ls="--", label="k-me
 left.set(xlabel="answers", ylabel="adjusted Rand index")
 left.legend()
 
-images = X[model.suggest_pairs(X, 6)].reshape(6, 16, 8)
+images = X[model.suggest_pairs(X, 6)].reshape(6, 2, 8, 8)
+images = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1)]).reshape(6, 20, 10)
 right.imshow(np.hstack(images), cmap="gray_r")
-right.set_title("The next six questions: is the top the same as the bottom?")
+right.set_title("Next questions: is each the same as the one below?")
 right.axis("off")
 plt.show()
