@@ -100,6 +100,8 @@ def search(
         loss = surprise(data.mixture(trial.solution).logits(data.Z), answers)
         loss *= _HEAD_START if is_earlier else 1
         loss += _COMPACTNESS * _looseness(plain, trial.solution)
+        # Among many clusters, giving some up is an easy way to fit wrong answers.
+        loss += len(guess) - len(np.unique(trial.solution.argmax(axis=0)))
         if loss < least:
             space, best, least = data, trial, loss
         report(least)
