@@ -1,0 +1,168 @@
+"""Search for the clusters, and the metric, that best predict a few answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.random import Generator
+
+from .._numerics.answers import Answers, Graph
+from .._numerics.arrays import Array, squared_norms
+from .._numerics.mixture import Linear, Mixture, Whitened, linear_logits
+from .._numerics.votes import Assigner, ballots, vote_logits
+from .._solvers import Report, Result
+from .cluster_starts import regression
+
+#: The most weight that a row gains, and that all gain together for each row there is.
+_MOST_EXTRA, _EXTRA_SHARE = 10, 0.5
+#: The rounds after which starts are compared.
+_TRIAL_ROUNDS = 20
+#: Rounds without a new low in the share of rows that move, after which they only swing.
+_PATIENCE = 10
+#: Gaussians are too sure of real data, so they are judged at the best of these scales.
+_TEMPERINGS = 0.5 ** np.arange(5)
+#: Few answers cannot tell starts apart, so k-means' objective counts too: 2 % of it
+#: for as much as a unit of their log-likelihood.
+_COMPACTNESS = 50.0
+#: Questions probe the faults of the model that asked them and of no other, so only
+#: this share of its surprise is held against it.
+_HEAD_START = 0.85
+#: The most rows that vote, which keeps the search for neighbours linear.
+_MOST_VOTERS = 5000
+_VOTING_ROUNDS = 20
+#: Where the clusters are not Gaussian, how far the Gaussians count beside the votes,
+#: and how far a regression on the answers.
+_GAUSSIAN_WEIGHT, _REGRESSION_WEIGHT = 0.01, 0.2
+
+
+def row_weights(graph: Graph, n: int) -> Array:
+    """Return weights of mean 1, which are higher for rows in large groups.
+
+    Such a group shows where its cluster is, but would be drowned by the other rows.
+    """
+    extra = np.zeros(n)
+    extra[graph.rows] = np.clip(
+        np.bincount(graph.group)[graph.group] - 2, 0, _MOST_EXTRA
+    )
+    weights = 1 + extra / max(1, extra.sum() / (_EXTRA_SHARE * n))
+    return weights / weights.mean()
+
+
+def expectation_maximisation(
+    data: Whitened, graph: Graph, shares: Array, *, max_iter: int, tol: float
+) -> Result[Array]:
+    """Improve each row's shares. The history has the share of the rows that moved."""
+    messages = None
+    moved: list[float] = []
+    for _ in range(max_iter):
+        logits, before = data.mixture(shares).logits(data.Z), shares
+        shares, messages = graph.memberships(logits, messages)
+        moved.append(np.abs(shares - before).sum() / (2 * len(data.Z)))
+        if moved[-1] <= tol or len(moved) - np.argmin(moved) > _PATIENCE:
+            return Result(shares, moved, converged=True)
+    return Result(shares, moved, converged=False)
+
+
+def surprise(logits: Array, answers: Answers) -> float:
+    """Return how badly the logits predict the answers, at the scale that suits them."""
+    first, second = (logits.take(rows, axis=1) for rows in answers.pairs.T)
+    return min(answers.surprise(t * first, t * second)[0] for t in _TEMPERINGS)
+
+
+def _looseness(X: Array, shares: Array) -> float:
+    """Return the log of the share of centred rows' variance that is within clusters."""
+    clusters = Mixture.of(X, shares)
+    between = clusters.weights @ squared_norms(clusters.means)
+    return np.log(max(1 - between / squared_norms(X).mean(), 1e-9))
+
+
+def search(
+    guesses: Iterable[tuple[Whitened, Array, bool]],
+    plain: Array,
+    answers: Answers,
+    graph: Graph,
+    *,
+    max_iter: int,
+    tol: float,
+    report: Report,
+) -> Result[tuple[Whitened, Array]]:
+    """Improve each guess a little, and the best of them until it settles.
+
+    Each comes with the rows in some units, and whether it stems from an earlier model.
+    Compactness is judged in the units of `plain`.
+    """
+    least = np.inf
+    for data, guess, is_earlier in guesses:
+        trial = expectation_maximisation(
+            data, graph, guess, max_iter=min(max_iter, _TRIAL_ROUNDS), tol=tol
+        )
+        loss = surprise(data.mixture(trial.solution).logits(data.Z), answers)
+        loss *= _HEAD_START if is_earlier else 1
+        loss += _COMPACTNESS * _looseness(plain, trial.solution)
+        # Among many clusters, giving some up is an easy way to fit wrong answers.
+        loss += len(guess) - len(np.unique(trial.solution.argmax(axis=0)))
+        if loss < least:
+            space, best, least = data, trial, loss
+        report(least)
+    if not best.converged:
+        rest = expectation_maximisation(
+            space, graph, best.solution, max_iter=max_iter - best.n_iter, tol=tol
+        )
+        best = Result(rest.solution, best.history + rest.history, rest.converged)
+    return best.with_solution((space, best.solution))
+
+
+def _neighbor_space(data: Whitened, mixture: Mixture) -> Array:
+    """Return a map of whitened rows to equal parts of learned and Euclidean distance.
+
+    The first alone would magnify faint directions, which mostly hold noise.
+    """
+    root = mixture.root()
+    variances = squared_norms(data.Z.T)
+    plain = data.spreads**2
+    plain *= (squared_norms(root.T) @ variances) / (plain @ variances)
+    return np.linalg.cholesky(root.T @ root + np.diag(plain))
+
+
+def consult_neighbors(
+    data: Whitened,
+    answers: Answers,
+    graph: Graph,
+    shares: Array,
+    n_neighbors: int,
+    rng: Generator,
+) -> Assigner:
+    """Return the final model, given the shares that the Gaussians alone arrive at."""
+    mixture = data.mixture(shares)
+    linear, space = mixture.linear(), _neighbor_space(data, mixture)
+    voters = np.sort(rng.permutation(len(data.Z))[:_MOST_VOTERS])
+    # A cluster must be able to hold a row's neighbours.
+    n_neighbors = min(n_neighbors, len(voters) // (2 * len(shares)))
+
+    def vote(linear: Linear) -> tuple[Array, float]:
+        own, found, messages = linear_logits(linear, data.Z), shares, None
+        for _ in range(_VOTING_ROUNDS):
+            logits = own + vote_logits(ballot, found[:, voters])
+            found, messages = graph.memberships(logits, messages)
+        return found, surprise(logits, answers)
+
+    embedded, final = data.Z @ space, shares
+    if n_neighbors:
+        ballot = ballots(embedded, embedded[voters], n_neighbors, voters)
+        final, loss = vote(linear)
+        if len(answers):
+            humble = _REGRESSION_WEIGHT * regression(data, answers, shares)
+            humble += _GAUSSIAN_WEIGHT * linear
+            if (outcome := vote(humble))[1] < loss:
+                linear, final = humble, outcome[0]
+    else:
+        voters = voters[:0]
+    return Assigner(
+        mean=data.mean,
+        linear=np.column_stack([linear[:, :-1] @ data.basis.T, linear[:, -1]]),
+        space=data.basis @ space,
+        voters=embedded[voters],
+        votes=final[:, voters],
+        n_neighbors=n_neighbors,
+    )
