@@ -27,6 +27,7 @@ __all__ = [
     "ModelProto",
     "Preprocessor",
     "Prior",
+    "RegressorMixin",
     "Seed",
     "Self",
     "SentenceTransformer",
@@ -63,6 +64,8 @@ if TYPE_CHECKING:
 
     class ClassifierMixin: ...
 
+    class RegressorMixin: ...
+
     class TransformerMixin:
         def __init_subclass__(cls, **options: Any) -> None: ...
 
@@ -73,6 +76,7 @@ else:
         BaseEstimator,
         ClassifierMixin,
         ClassNamePrefixFeaturesOutMixin,
+        RegressorMixin,
         TransformerMixin,
     )
 

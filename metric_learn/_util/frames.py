@@ -1,6 +1,6 @@
 """DataFrames of any library, through narwhals."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -73,3 +73,26 @@ def python_values(X: Any) -> Array:
 def take_rows(frame: Any, positions: Array) -> Any:
     """Return some rows, as a frame of the same library."""
     return nw.from_native(frame, eager_only=True)[positions].to_native()
+
+
+def swap_columns(source: Any, frame: Any) -> Iterator[Any]:
+    """Yield the frame with each of its columns in turn taken from `source`."""
+    opened, donor = (nw.from_native(f, eager_only=True) for f in (frame, source))
+    for name, column in zip(opened.columns, donor.iter_columns(), strict=True):
+        yield opened.with_columns(column.alias(name)).to_native()
+
+
+def with_values(frame: Any, values: Array) -> Any:
+    """Return a frame of the same library, columns and index, that holds `values`."""
+    opened = nw.from_native(frame, eager_only=True)
+    columns = (
+        nw.new_series(name, column, backend=opened.implementation)
+        for name, column in zip(opened.columns, values.T, strict=True)
+    )
+    return opened.with_columns(*columns).to_native()
+
+
+def row_labels(X: Any) -> list[Hashable] | None:
+    """Return the index of a frame, if its library has such a thing."""
+    index = nw.maybe_get_index(_open(X)[0]) if is_frame(X) else None
+    return None if index is None else list(index)

@@ -83,6 +83,7 @@ def has_methods(*names: str) -> Rule:
 NONE = Rule("None", lambda v: v is None)
 AUTO = one_of("auto")
 COUNT = integer(1)
+NEGATIVE_INTEGER = _number(Integral, "a negative integer", lambda v: v < 0)
 POSITIVE = _number(Real, "a finite number > 0", lambda v: 0 < v < np.inf)
 NON_NEGATIVE = _number(Real, "a finite number >= 0", lambda v: 0 <= v < np.inf)
 FRACTION = _number(Real, "a number in [0, 1]", lambda v: 0 <= v <= 1)

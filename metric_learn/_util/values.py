@@ -14,7 +14,8 @@ from .messages import brief
 # Squares of squares must stay within float64.
 _MAX_MAGNITUDE = 1e70
 
-_ENCODE = "Drop or encode what is not a number, e.g. with a ColumnTransformer."
+_PIPELINE = "metric_learn.preprocessing.make_table_pipeline(learner)"
+_ENCODE = f"Drop what is not a number, or encode it with {_PIPELINE}."
 
 
 def _refuse_masked(X: Any, name: str) -> None:
@@ -167,7 +168,7 @@ def check_block(block: Any, name: str, columns: Columns = None) -> Any:
     if np.isnan(value):
         raise ValueError(
             f"Input {where} contains NaN. Drop those rows, or impute the missing "
-            "values, e.g. with sklearn.impute.SimpleImputer."
+            f"values, with sklearn.impute.SimpleImputer or {_PIPELINE}."
         )
     found = "infinity" if np.isinf(value) else f"a value as large as {value:.0e}"
     raise ValueError(f"Input {where} contains {found}. Remove or rescale it.")
