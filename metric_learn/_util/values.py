@@ -106,7 +106,7 @@ def is_missing(value: Any) -> bool:
         return True
 
 
-def as_real(X: Any, name: str, columns: Columns = None) -> Any:
+def as_real(X: Any, name: str, columns: Columns = None, remedy: str = _ENCODE) -> Any:
     """Return an array of a real type. `columns` names its columns in errors."""
     if X.dtype.kind in "biuf":
         return X
@@ -116,21 +116,22 @@ def as_real(X: Any, name: str, columns: Columns = None) -> Any:
             "and imaginary parts as separate features."
         )
     if X.dtype != object or is_dask(X):
-        raise ValueError(f"{name} must hold numbers, but has type {X.dtype}. {_ENCODE}")
+        raise ValueError(f"{name} must hold numbers, but has type {X.dtype}. {remedy}")
     values = np.empty(X.shape)
     for j in range(X.shape[-1]):
-        values[..., j] = _column_as_real(X[..., j], f"{name}{_in_column(j, columns)}")
+        where = f"{name}{_in_column(j, columns)}"
+        values[..., j] = _column_as_real(X[..., j], where, remedy)
     return values
 
 
-def _column_as_real(column: Array, where: str) -> Array:
+def _column_as_real(column: Array, where: str, remedy: str) -> Array:
     flat = column.ravel()
     for kind, value in dict(zip(map(type, flat), flat, strict=True)).items():
         if issubclass(kind, (list, tuple, np.ndarray)):
             raise ValueError(f"{where} is ragged or nested. Stack it into one array.")
         if issubclass(kind, (str, bytes, complex)) or hasattr(value, "isoformat"):
             raise ValueError(
-                f"{where} holds {brief(value)}, not a real number. {_ENCODE}"
+                f"{where} holds {brief(value)}, not a real number. {remedy}"
             )
         if is_missing(value) and not issubclass(kind, float):
             flat = np.where([type(v) is kind for v in flat], np.nan, flat)
@@ -197,7 +198,7 @@ def check_array(X: Any, name: str, shape: tuple[int | None, ...]) -> Array:
     ):
         expected = str(shape).replace("None", "n")
         raise ValueError(f"{name} must have shape {expected}, got {X.shape}.")
-    X = np.array(as_real(X[..., None], name)[..., 0], dtype=float)
+    X = np.array(as_real(X[..., None], name, remedy="Convert it.")[..., 0], dtype=float)
     if not np.isfinite(X).all():
         raise ValueError(f"{name} contains NaN or infinity; it must be finite.")
     return X
