@@ -21,6 +21,7 @@ from .multi_metric_lmnn import MultiMetricLMNN
 from .nca import NCA
 from .oasis import OASIS, OASIS_Supervised
 from .rca import RCA, RCA_Supervised
+from .rfm import RFMClassifier, RFMRegressor
 from .schultz_joachims import SchultzJoachims, SchultzJoachims_Supervised
 from .scml import SCML, SCML_Supervised
 from .sdml import SDML, SDML_Supervised
@@ -57,6 +58,8 @@ __all__ = [
     "MultiMetricLMNN",
     "OASIS_Supervised",
     "RCA_Supervised",
+    "RFMClassifier",
+    "RFMRegressor",
     "SCML_Supervised",
     "SDML_Supervised",
     "SchultzJoachims",
@@ -64,7 +67,15 @@ __all__ = [
     "__version__",
 ]
 
-_TOOLS = ("export", "metrics", "model_selection", "neighbors", "plot", "preprocessing")
+_TOOLS = (
+    "export",
+    "inspection",
+    "metrics",
+    "model_selection",
+    "neighbors",
+    "plot",
+    "preprocessing",
+)
 
 
 def __getattr__(name: str) -> ModuleType:

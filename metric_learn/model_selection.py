@@ -1,24 +1,51 @@
-"""Cross-validation of tuples that does not leak points between the folds."""
+"""Cross-validation that does not leak points, and the choice of a learner by it."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn.base import clone
 from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from ._numerics.arrays import Array
-from ._typing import Seed
+from ._candidates import baselines, default_learners, named, read_task
+from ._numerics.arrays import Array, as_dense
+from ._selection import simplest_within_noise, standard_error, try_candidate
+from ._typing import BaseEstimator, Seed, Self, TransformerMixin
 from ._util import params
-from ._util.inputs import distinct_points, refuse_dask
+from ._util.features import copy_features, refuse_other_columns
+from ._util.fitting import all_or_nothing
+from ._util.frames import column_names
+from ._util.inputs import check_rows, distinct_points, refuse_dask
 from ._util.labels import check_vector, factorize
+from ._util.messages import warn
 from ._util.preprocessor import check_positions
+from ._util.report import Report
 from ._util.values import as_array, as_keys
 
-__all__ = ["DisjointTupleKFold"]
+__all__ = ["BestMetricCV", "DisjointTupleKFold"]
+
+_LEARNER = params.has_methods("fit")
+_LEARNERS = params.Rule(
+    "a list or dict of estimators",
+    lambda v: (
+        isinstance(v, (list, tuple, Mapping))
+        and len(v) > 0
+        and all(map(_LEARNER.accepts, v.values() if isinstance(v, Mapping) else v))
+    ),
+)
+_SPLITS = params.Rule(
+    "a splitter or an iterable of splits",
+    lambda v: not isinstance(v, str) and (hasattr(v, "split") or np.iterable(v)),
+)
+_TEXT = params.Rule("the name of a scorer", lambda v: isinstance(v, str))
 
 
 def _components(first: Array, second: Array, n: int) -> Array:
@@ -188,3 +215,194 @@ class DisjointTupleKFold(BaseCrossValidator):
             `n_splits`.
         """
         return self.n_splits
+
+
+class BestMetricCV(TransformerMixin, BaseEstimator):
+    """Find out by cross-validation which learner is best, and whether any helps.
+
+    The plain and the standardised distance compete too, on the same folds. The choice
+    is the first candidate, in the order of `results_`, that trails the best by no more
+    than the standard error of their difference. See :ref:`best_metric`.
+
+    Parameters
+    ----------
+    learners : list or dict of estimators, default=None
+        The learners or Pipelines to try, simplest first; a dict gives their names. By
+        default, a few that suit the supervision and the size of the data.
+    cv : int, splitter or iterable of splits, default=5
+        A number gives shuffled folds: stratified for classes, and for pairs those of
+        :class:`DisjointTupleKFold`, which keep each point on one side.
+    scoring : str or callable, default=None
+        A scikit-learn scorer. It judges a vote of 3 neighbours for classes, the mean of
+        5 for a real target, and for pairs a logistic regression on their distance. By
+        default it is the accuracy, R² and the ROC AUC, in that order.
+    n_jobs : int, default=None
+        The number of folds to run in parallel; -1 uses every core.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the folds and the default learners.
+    target_type : {'auto', 'classes', 'real'}, default='auto'
+        What `y` holds, if `X` holds points. 'auto' takes several columns, fractions
+        that seldom recur, and floats of more than 20 values for a real target.
+
+    Attributes
+    ----------
+    results_ : dict of ndarray
+        The columns `name`, `mean_score`, `standard_error`, `fit_time` (seconds a fold)
+        and `chosen`, with a row for each candidate. It prints as a table, and
+        ``pandas.DataFrame`` takes it.
+    best_estimator_ : estimator
+        The choice, fitted on all the data. If no learner beats the plain or the
+        standardised distance, there is a warning, and this is a transformer that gives
+        that distance.
+    best_index_ : int
+        Its row in `results_`.
+    best_score_ : float
+        Its mean score.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they came from a DataFrame.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from metric_learn import LFDA
+    >>> from metric_learn.model_selection import BestMetricCV
+    >>> search = BestMetricCV([LFDA()], random_state=0).fit(*load_wine(return_X_y=True))
+    >>> search.results_["name"].tolist()
+    ['plain', 'standardised', 'LFDA']
+    >>> search.best_score_ > 0.95
+    True
+    """
+
+    _rules = {
+        "cv": params.integer(2) | _SPLITS,
+        "learners": _LEARNERS | params.NONE,
+        "n_jobs": params.integer(1) | params.NEGATIVE_INTEGER | params.NONE,
+        "scoring": _TEXT | params.CALLABLE | params.NONE,
+        "target_type": params.one_of("auto", "classes", "real"),
+    }
+    _columns_ = None
+    _results_: dict[str, Array]
+
+    def __init__(
+        self,
+        learners: Sequence[BaseEstimator] | Mapping[str, BaseEstimator] | None = None,
+        *,
+        cv: int | BaseCrossValidator | Iterable = 5,
+        scoring: str | Callable[..., float] | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        target_type: Literal["auto", "classes", "real"] = "auto",
+    ) -> None:
+        self.learners = learners
+        self.cv = cv
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.target_type = target_type
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        return tags
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Score every candidate, and fit the choice on all the data.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_pairs, 2, n_features)
+            The points, or formed pairs.
+        y : array-like of shape (n_samples,), (n_samples, n_targets) or (n_pairs,)
+            The classes, real targets, or whether each pair is similar. Every row counts
+            as labelled.
+        groups : array-like of shape (n_samples,), optional
+            The points of a group stay on one side of every split.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        seed = int(params.check_rng(self.random_state).integers(2**31))
+        task = read_task(X, y, self.target_type)
+        plain = baselines(task)
+        candidates = named(plain, self.learners or default_learners(task, seed))
+        cv = self.cv
+        if task.kind == "pairs" and isinstance(cv, int):
+            cv = DisjointTupleKFold(cv, shuffle=True, random_state=seed)
+        options = {
+            "cv": task.splits(cv, groups, seed),
+            "scoring": self.scoring or task.scoring,
+            "n_jobs": self.n_jobs,
+            "error_score": "raise",
+        }
+        trials = [
+            try_candidate(name, estimator, task, options, may_fail=name not in plain)
+            for name, estimator in candidates.items()
+        ]
+        scores, times = map(np.array, zip(*trials, strict=True))
+        best, names = simplest_within_noise(scores), list(candidates)
+        if names[best] in plain:
+            warn(
+                f"No learner beats the {names[best]} distance by more than the noise "
+                "between the folds, so that distance is used. See results_."
+            )
+        self.best_estimator_ = clone(candidates[names[best]]).fit(task.X, task.y)
+        self.best_index_, self.best_score_ = best, float(scores[best].mean())
+        self._results_ = {
+            "name": np.array(names),
+            "mean_score": scores.mean(axis=1),
+            "standard_error": standard_error(scores),
+            "fit_time": times,
+            "chosen": np.arange(len(names)) == best,
+        }
+        copy_features(self.best_estimator_, self)
+        return self
+
+    @property
+    def results_(self) -> dict[str, Array]:
+        """How each candidate did."""
+        check_is_fitted(self)
+        return Report(self._results_)
+
+    def transform(self, X: ArrayLike) -> ArrayLike:
+        """Embed points in the space where the chosen metric is the ordinary one.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_pairs, 2, n_features)
+            The points, or formed pairs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components) or (n_pairs, 2, n_components)
+            The embedded points.
+        """
+        check_is_fitted(self)
+        refuse_other_columns(self, column_names(X))
+        if len(as_array(X, "X").shape) == 3:
+            sides = check_rows(X, "X", size=2)[0].read()
+            embedded = map(self.best_estimator_.transform, sides)
+            return np.stack([as_dense(side) for side in embedded], axis=1)
+        check_rows(X, "X")
+        return self.best_estimator_.transform(X)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Return the chosen estimator's names for its output.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of the input features.
+
+        Returns
+        -------
+        ndarray of str
+            The names.
+        """
+        check_is_fitted(self)
+        return self.best_estimator_.get_feature_names_out(input_features)

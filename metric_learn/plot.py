@@ -12,13 +12,18 @@ from sklearn.utils.validation import check_is_fitted
 from ._numerics.arrays import Array, as_dense
 from ._numerics.linalg import fix_signs, with_rows
 from ._typing import Axes, BaseEstimator, Self
+from ._util import params
 from ._util.extras import import_extra
+from ._util.frames import column_names, row_labels
 from ._util.inputs import check_rows
 from ._util.labels import check_pair_labels, check_vector
 from ._util.preprocessor import load
+from ._util.values import check_array
 from ._wrapped import unwrap
+from .inspection import explain_distance
 
 __all__ = [
+    "DistanceExplanationDisplay",
     "EmbeddingDisplay",
     "LossCurveDisplay",
     "MetricMatrixDisplay",
@@ -27,6 +32,8 @@ __all__ = [
 
 #: Beyond these, a legend, tick labels and a heat map can no longer be read.
 _MAX_LEGEND, _MAX_TICKS, _MAX_MATRIX = 20, 40, 2000
+#: Beyond this many, the bars of single pairs cannot be told apart.
+_MAX_PAIRS = 10
 
 
 def _axes(ax: Any, n: int = 1) -> Any:
@@ -379,4 +386,104 @@ class LossCurveDisplay:
         ax.locator_params(axis="x", integer=True)
         if not line.get_label().startswith("_"):
             ax.legend()
+        return self
+
+
+class DistanceExplanationDisplay:
+    """The columns that separate pairs of rows, as bars.
+
+    Each pair has a bar for each column. Of more than 10 pairs, the mean is drawn.
+
+    Parameters
+    ----------
+    explanation : DataFrame or array-like of shape (n_pairs, n_columns)
+        What :func:`~metric_learn.inspection.explain_distance` returned.
+    feature_names : array-like of str, optional
+        The labels of the columns; by default those of a DataFrame.
+    """
+
+    def __init__(
+        self, explanation: ArrayLike, feature_names: ArrayLike | None = None
+    ) -> None:
+        self.explanation, self.feature_names = explanation, feature_names
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: BaseEstimator,
+        A: ArrayLike,
+        B: ArrayLike,
+        *,
+        feature_names: ArrayLike | None = None,
+        max_columns: int = 10,
+        ax: Axes | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw how much nearer the rows would be if they agreed in each column.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted learner, a Pipeline that ends in one, or a fitted
+            :class:`~metric_learn.neighbors.MetricNearestNeighbors`.
+        A, B : DataFrame or array-like of shape (n_pairs, n_columns)
+            Row i of each makes a pair. A single row is paired with each of the other's.
+        feature_names : array-like of str, optional
+            The labels of the columns; by default those of a DataFrame.
+        max_columns : int, default=10
+            How many columns to show, those that matter most on top.
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
+
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
+        """
+        display = cls(explain_distance(estimator, A, B), feature_names)
+        return display.plot(ax, max_columns=max_columns, **kwargs)
+
+    def plot(
+        self, ax: Axes | None = None, *, max_columns: int = 10, **kwargs: Any
+    ) -> Self:
+        """Draw the bars.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        max_columns : int, default=10
+            How many columns to show, those that matter most on top.
+        **kwargs : dict
+            Passed on to the matplotlib call that draws the data.
+
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
+        """
+        max_columns = params.COUNT.check("max_columns", max_columns)
+        values = check_array(self.explanation, "explanation", (None, None))
+        n_pairs, n_columns = values.shape
+        names: Any = column_names(self.explanation) or range(n_columns)
+        if self.feature_names is not None:
+            names = check_vector(self.feature_names, n_columns, "feature_names")
+        shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:max_columns]
+        index = row_labels(self.explanation) or range(n_pairs)
+        labels = [f"row {label}" for label in index]
+        if n_pairs > _MAX_PAIRS:
+            values, labels = values.mean(axis=0)[None], [f"mean of {n_pairs} pairs"]
+
+        self.ax_ = ax = _axes(ax)
+        self.figure_ = ax.figure
+        ticks, height = np.arange(len(shown)), 0.8 / len(values)
+        for i, (label, row) in enumerate(zip(labels, values, strict=True)):
+            style = {"height": height, "align": "edge", "label": label}
+            ax.barh(ticks - 0.4 + i * height, row[shown], **style | kwargs)
+        ax.axvline(0, color="k", linewidth=0.8)
+        ax.set_yticks(ticks, [str(names[j]) for j in shown])
+        ax.set(xlabel="nearer by, if they agreed", ylim=(len(shown) - 0.5, -0.5))
+        ax.legend()
         return self

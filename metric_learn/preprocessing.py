@@ -1,4 +1,4 @@
-"""Put ordinary transformers in front of the learners of tuples."""
+"""Put ordinary transformers in front of a learner: for raw tables, and for tuples."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._numerics.arrays import Array, as_dense
 from ._typing import BaseEstimator, Preprocessor, Self, TransformerMixin
 from ._util import params
+from ._util.extras import import_extra
 from ._util.features import copy_features
 from ._util.fitting import all_or_nothing
 from ._util.frames import is_frame
@@ -21,7 +24,53 @@ from ._util.inputs import distinct_points, refuse_dask
 from ._util.preprocessor import check_count, clone_sharing, fetch
 from ._util.values import as_array, as_keys
 
-__all__ = ["TupleTransformer"]
+__all__ = ["TupleTransformer", "make_table_pipeline"]
+
+
+def make_table_pipeline(learner: BaseEstimator) -> Pipeline:
+    """Make a Pipeline that takes a raw DataFrame to a learner of points.
+
+    skrub's ``TableVectorizer`` encodes categories, text and dates. A missing number is
+    imputed, and flagged in a column of its own. skrub's ``SquashingScaler`` then gives
+    the columns one scale, and draws in their outliers. This needs the extra ``tables``.
+    See :ref:`tables`.
+
+    Parameters
+    ----------
+    learner : estimator
+        The last step: any estimator whose `fit` takes points.
+
+    Returns
+    -------
+    Pipeline
+        Unfitted, with each step named after its class, as by ``make_pipeline``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from metric_learn import RFMClassifier
+    >>> from metric_learn.preprocessing import make_table_pipeline
+    >>> pets = pd.DataFrame({"says": ["woof", "mew"] * 3, "kg": [9, 4, None, 3, 7, 5]})
+    >>> model = make_table_pipeline(RFMClassifier()).fit(pets, ["dog", "cat"] * 3)
+    >>> model.predict(pets[:2]).tolist()
+    ['dog', 'cat']
+    """
+    params.has_methods("fit").check("learner", learner)
+    if getattr(learner, "_tuple_size", None):
+        raise TypeError(
+            f"{type(learner).__name__} learns from tuples, not from the rows of a "
+            "table. Use its _Supervised twin, or put a TupleTransformer before it."
+        )
+    skrub = import_extra("skrub", "tables")
+    dates = skrub.DatetimeEncoder(periodic_encoding="circular")
+    # Its text encoder would otherwise give another embedding at each fit.
+    text = skrub.StringEncoder(random_state=0)
+    return make_pipeline(
+        skrub.TableVectorizer(datetime=dates, high_cardinality=text),
+        SimpleImputer(add_indicator=True),
+        skrub.SquashingScaler(max_absolute_value=5),
+        learner,
+    )
 
 
 def _with_output(transformer: Any, container: str | None) -> Any:

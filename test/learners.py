@@ -7,6 +7,7 @@ import inspect
 
 import numpy as np
 import pytest
+from sklearn.base import is_regressor
 from sklearn.neighbors import KNeighborsClassifier
 
 import metric_learn
@@ -50,6 +51,7 @@ def takes_classes(cls):
         not size_of(cls)
         and target_name(cls) == "y"
         and cls.__name__ not in ("MLKR", "Covariance")
+        and not is_regressor(cls())
     )
 
 

@@ -19,11 +19,20 @@ OWN_WORDING = {
         "MultiMetricLMNN",
         "SchultzJoachims",
     },
-    "classes_": {"MultiMetricLMNN"},
+    "classes_": {"MultiMetricLMNN", "RFMClassifier"},
+    "loss_curve_": {"RFMClassifier", "RFMRegressor"},
     "pairs": {"InfoNCE"},
     "n_triplets": {"HDSL"},
-    "unlabeled": {"GBLMNN", "LFDA", "LMNN", "LMkNN", "MultiMetricLMNN", "NCA"},
-    "y": {"Covariance", "InfoNCE", "LMkNN", "MLKR"},
+    "unlabeled": {
+        "GBLMNN",
+        "LFDA",
+        "LMNN",
+        "LMkNN",
+        "MultiMetricLMNN",
+        "NCA",
+        "RFMClassifier",
+    },
+    "y": {"Covariance", "InfoNCE", "LMkNN", "MLKR", "RFMRegressor"},
 }
 #: Entries that each algorithm words for itself. A learner and its twin still agree.
 PARTICULAR = {

@@ -155,9 +155,11 @@ def test_raising_on_floating_point_errors_changes_nothing(cls):
         found.append(retrieval_scores(model, points, y)["map_at_r"])
         if hasattr(model, "transform"):
             found.append(model.transform(tiny))
-        if hasattr(model, "predict_proba"):
+        if hasattr(model, "calibrate_threshold"):
             model.calibrate_threshold(pairs, np.arange(57) < 20)
             found += [model.threshold_, model.predict_proba(pairs)]
+        elif hasattr(model, "predict_proba"):
+            found.append(model.predict_proba(pairs[:, 0]))
         return found
 
     expected = outputs()

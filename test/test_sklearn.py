@@ -22,7 +22,8 @@ from sklearn.utils.estimator_checks import (
 )
 
 from metric_learn import ITML, LFDA, NCA, RCA
-from metric_learn.neighbors import MetricKNeighborsClassifier
+from metric_learn.model_selection import BestMetricCV
+from metric_learn.neighbors import MetricKNeighborsClassifier, MetricNearestNeighbors
 from metric_learn.preprocessing import TupleTransformer
 
 X, y = blobs(90, spread=3)
@@ -41,12 +42,16 @@ def expected_failures(estimator):
     [
         *(cls() for cls in LEARNERS if not size_of(cls)),
         MetricKNeighborsClassifier(LFDA()),
+        MetricNearestNeighbors(LFDA()),
+        BestMetricCV([RCA()], cv=2),
         TupleTransformer(StandardScaler()),
     ],
     expected_failed_checks=expected_failures,
 )
 # Some checks fit on a handful of points with random labels.
 @pytest.mark.filterwarnings("ignore:No direction helps")
+@pytest.mark.filterwarnings("ignore:No learner beats")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
 @pytest.mark.filterwarnings("ignore:.*owes nothing to the labels")
 def test_estimator_checks(estimator, check):
     check(estimator)

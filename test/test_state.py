@@ -87,6 +87,7 @@ CHANGES = {
     "basis": np.eye(4) + 1,
     "beta": 0.05,
     "chunk_size": 3,
+    "class_weight": {0: 9},
     "diagonal": True,
     "embedding_type": "plain",
     "gamma": 0.1,
@@ -434,7 +435,9 @@ def test_a_learner_offers_only_what_it_can_do(cls):
     model = fit(cls, X, y)
     assert offers(cls, "pair_distance") == offers(cls, "pairwise_distance")
     assert not (offers(cls, "get_bilinear_matrix") and offers(cls, "pair_distance"))
-    assert offers(cls, "predict_proba") == (size_of(cls) == 2)
+    assert offers(cls, "predict_proba") == (
+        size_of(cls) == 2 or takes(cls, "class_weight")
+    )
     assert cls.__name__ in model._repr_html_()
 
 

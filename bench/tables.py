@@ -1,0 +1,209 @@
+"""Tables: the recursive feature machines beside scikit-learn's predictors, and more.
+
+Name the parts to run: accuracy, others, scale, search or choice. The default is all.
+"""
+
+import os
+import sys
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.base import clone
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import SVC, SVR
+
+from metric_learn import Covariance, RFMClassifier, RFMRegressor
+from metric_learn.model_selection import BestMetricCV
+from metric_learn.neighbors import MetricNearestNeighbors
+from metric_learn.preprocessing import make_table_pipeline
+
+from .data import archive, hidden_classes, split
+from .measure import best_time, measure, write_table
+
+COMMAND = "python -m bench.tables"
+NAMES = ["RFM", "random forest", "boosting", "SVM"]
+CLASSIFIERS = [
+    RFMClassifier(random_state=0),
+    RandomForestClassifier(random_state=0),
+    HistGradientBoostingClassifier(random_state=0),
+    SVC(),
+]
+REGRESSORS = [
+    RFMRegressor(random_state=0),
+    RandomForestRegressor(random_state=0),
+    HistGradientBoostingRegressor(random_state=0),
+    SVR(),
+]
+
+
+def scaled(scaler, X, X_test, y, y_test):
+    return scaler.fit_transform(X), scaler.transform(X_test), y, y_test
+
+
+def folds(X, y, splitter, scaler):
+    X = np.asarray(X, float)
+    return [scaled(scaler, X[a], X[b], y[a], y[b]) for a, b in splitter.split(X, y)]
+
+
+def uci17():
+    """Return the ten folds of each table."""
+    data = archive("uci17")
+    return {
+        name: folds(
+            data[f"{name}/X"],
+            data[f"{name}/y"],
+            PredefinedSplit(data[f"{name}/fold"]),
+            MinMaxScaler(),
+        )
+        for name in sorted({key.partition("/")[0] for key in data})
+    }
+
+
+def raw_table(name, target):
+    frame = pd.read_csv(Path(os.environ.get("METRIC_LEARN_DATA", "data")) / name)
+    y = frame.pop(target).to_numpy()
+    splits = StratifiedKFold(3, shuffle=True, random_state=0).split(frame, y)
+    return [(frame.iloc[a], frame.iloc[b], y[a], y[b]) for a, b in splits]
+
+
+def evaluate(model, parts, auc=False):
+    """Return the mean score and log loss over the folds, and the seconds for all."""
+    found, start = [], time.perf_counter()
+    for X, X_test, y, y_test in parts:
+        fitted, loss = clone(model).fit(X, y), np.nan
+        if hasattr(fitted, "predict_proba"):
+            values = fitted.predict_proba(X_test)
+            loss = log_loss(y_test, values, labels=fitted.classes_)
+        if not auc:
+            found.append((fitted.score(X_test, y_test), loss))
+            continue
+        values = fitted.decision_function(X_test) if np.isnan(loss) else values[:, 1]
+        found.append((roc_auc_score(y_test, values), loss))
+    return *np.mean(found, axis=0), time.perf_counter() - start
+
+
+def row(name, measure, values, digits=3):
+    return [name, measure, *("" if np.isnan(v) else f"{v:.{digits}f}" for v in values)]
+
+
+def uci17_rows(classifiers=CLASSIFIERS):
+    found = [[evaluate(m, parts) for m in classifiers] for parts in uci17().values()]
+    accuracy, loss, seconds = np.mean(found, axis=0).T
+    yield row("uci17", "accuracy", accuracy)
+    yield row("uci17", "log loss", loss)
+    yield row("uci17", "seconds in all", seconds * len(found), 0)
+
+
+def other_target_rows(classifiers=CLASSIFIERS, regressors=REGRESSORS):
+    for name, target in (("titanic", "survived"), ("adult", "income")):
+        parts = raw_table(f"{name}.csv", target)
+        found = [evaluate(make_table_pipeline(m), parts, True) for m in classifiers]
+        auc, loss, _ = np.transpose(found)
+        yield row(name, "ROC AUC", auc)
+        yield row(name, "log loss", loss)
+    X, y = (archive("kin8nm")[key].astype(float) for key in "Xy")
+    parts = [scaled(StandardScaler(), X[:2000], X[2000:], y[:2000], y[2000:])]
+    yield row("kin8nm", "R²", [evaluate(m, parts)[0] for m in regressors])
+    data = archive("letter")
+    parts = [scaled(StandardScaler(), *split(data["X"].astype(float), data["y"]))]
+    accuracy, loss, _ = np.transpose([evaluate(m, parts) for m in classifiers])
+    yield row("letter", "error, %", 100 * (1 - accuracy), 2)
+    yield row("letter", "log loss", loss)
+
+
+def accuracy():
+    rows = [*uci17_rows(), *other_target_rows()]
+    write_table("tables", ["data", "measure", *NAMES], rows, f"{COMMAND} accuracy")
+
+
+def other_rows(classifiers=CLASSIFIERS, regressors=REGRESSORS):
+    classes = {
+        name: [archive(name)[key] for key in "Xy"]
+        for name in ("vowel", "segment", "satimage")
+    }
+    classes["wine"] = datasets.load_wine(return_X_y=True)
+    classes["digits"] = datasets.load_digits(return_X_y=True)
+    targets = {
+        "diabetes": datasets.load_diabetes(return_X_y=True),
+        "Friedman 1": datasets.make_friedman1(1000, 20, noise=1, random_state=0),
+        "Friedman 3": datasets.make_friedman3(1000, noise=0.1, random_state=0),
+    }
+    for tables, models, splitter, name in [
+        (classes, classifiers, StratifiedKFold, "accuracy"),
+        (targets, regressors, KFold, "R²"),
+    ]:
+        for table, (X, y) in tables.items():
+            cv = splitter(3, shuffle=True, random_state=0)
+            parts = folds(X, y, cv, StandardScaler())
+            yield row(table, name, [evaluate(m, parts)[0] for m in models])
+
+
+def others():
+    header = ["data", "measure", *NAMES]
+    write_table("tables_others", header, list(other_rows()), f"{COMMAND} others")
+
+
+def scale():
+    X, y, _ = hidden_classes(110_000)
+    rows = []
+    # The SVM is left out, as its time grows with the square of the rows.
+    for name, model in zip(NAMES[:3], map(clone, CLASSIFIERS), strict=False):
+        seconds, memory = measure(partial(model.fit, X[:100_000], y[:100_000]))
+        score = model.score(X[100_000:], y[100_000:])
+        rows.append([name, f"{seconds:.0f}", f"{memory:.0f}", f"{score:.3f}"])
+    header = ["100,000 × 50, 20 classes", "seconds to fit", "MB added", "accuracy"]
+    write_table("tables_scale", header, rows, f"{COMMAND} scale")
+
+
+def search():
+    X = np.random.default_rng(0).standard_normal((100_001, 384), np.float32)
+    query, gallery, learner = X[:1], X[1:], Covariance().fit(X[:5000])
+    index = MetricNearestNeighbors(FrozenEstimator(learner)).fit(gallery)
+    calls = {
+        "``search``": partial(learner.search, query, gallery),
+        "``MetricNearestNeighbors``": partial(index.kneighbors, query),
+    }
+    rows = [[name, f"{1000 * best_time(call):.0f}"] for name, call in calls.items()]
+    header = ["one query in 100,000 × 384", "milliseconds"]
+    write_table("tables_search", header, rows, f"{COMMAND} search")
+
+
+def choice_row(name, parts):
+    knn = KNeighborsClassifier(3)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No learner")
+        chosen = evaluate(make_pipeline(BestMetricCV(random_state=0), knn), parts)[0]
+    return [name, evaluate(knn, parts)[0], chosen]
+
+
+def write_choice(rows):
+    rows = [*rows, ["mean", *np.mean([values for _, *values in rows], axis=0)]]
+    rows = [[name, f"{plain:.3f}", f"{best:.3f}"] for name, plain, best in rows]
+    header = ["3-NN accuracy", "plain distance", "BestMetricCV"]
+    write_table("tables_choice", header, rows, f"{COMMAND} choice")
+
+
+def choice():
+    write_choice([choice_row(name, parts) for name, parts in uci17().items()])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (accuracy, others, scale, search, choice)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
