@@ -1,6 +1,7 @@
 """Tables: the recursive feature machines beside scikit-learn's predictors, and more.
 
-Name the parts to run: accuracy, others, scale, search or choice. The default is all.
+Name the parts to run: accuracy, others, scale, search or choice. The default is all
+whose data is at hand.
 """
 
 import os
@@ -102,27 +103,27 @@ def row(name, measure, values, digits=3):
     return [name, measure, *("" if np.isnan(v) else f"{v:.{digits}f}" for v in values)]
 
 
-def uci17_rows(classifiers=CLASSIFIERS):
-    found = [[evaluate(m, parts) for m in classifiers] for parts in uci17().values()]
+def uci17_rows():
+    found = [[evaluate(m, parts) for m in CLASSIFIERS] for parts in uci17().values()]
     accuracy, loss, seconds = np.mean(found, axis=0).T
     yield row("uci17", "accuracy", accuracy)
     yield row("uci17", "log loss", loss)
     yield row("uci17", "seconds in all", seconds * len(found), 0)
 
 
-def other_target_rows(classifiers=CLASSIFIERS, regressors=REGRESSORS):
+def other_target_rows():
     for name, target in (("titanic", "survived"), ("adult", "income")):
         parts = raw_table(f"{name}.csv", target)
-        found = [evaluate(make_table_pipeline(m), parts, True) for m in classifiers]
+        found = [evaluate(make_table_pipeline(m), parts, True) for m in CLASSIFIERS]
         auc, loss, _ = np.transpose(found)
         yield row(name, "ROC AUC", auc)
         yield row(name, "log loss", loss)
     X, y = (archive("kin8nm")[key].astype(float) for key in "Xy")
     parts = [scaled(StandardScaler(), X[:2000], X[2000:], y[:2000], y[2000:])]
-    yield row("kin8nm", "R²", [evaluate(m, parts)[0] for m in regressors])
+    yield row("kin8nm", "R²", [evaluate(m, parts)[0] for m in REGRESSORS])
     data = archive("letter")
     parts = [scaled(StandardScaler(), *split(data["X"].astype(float), data["y"]))]
-    accuracy, loss, _ = np.transpose([evaluate(m, parts) for m in classifiers])
+    accuracy, loss, _ = np.transpose([evaluate(m, parts) for m in CLASSIFIERS])
     yield row("letter", "error, %", 100 * (1 - accuracy), 2)
     yield row("letter", "log loss", loss)
 
@@ -132,7 +133,7 @@ def accuracy():
     write_table("tables", ["data", "measure", *NAMES], rows, f"{COMMAND} accuracy")
 
 
-def other_rows(classifiers=CLASSIFIERS, regressors=REGRESSORS):
+def other_rows():
     classes = {
         name: [archive(name)[key] for key in "Xy"]
         for name in ("vowel", "segment", "satimage")
@@ -145,8 +146,8 @@ def other_rows(classifiers=CLASSIFIERS, regressors=REGRESSORS):
         "Friedman 3": datasets.make_friedman3(1000, noise=0.1, random_state=0),
     }
     for tables, models, splitter, name in [
-        (classes, classifiers, StratifiedKFold, "accuracy"),
-        (targets, regressors, KFold, "R²"),
+        (classes, CLASSIFIERS, StratifiedKFold, "accuracy"),
+        (targets, REGRESSORS, KFold, "R²"),
     ]:
         for table, (X, y) in tables.items():
             cv = splitter(3, shuffle=True, random_state=0)
@@ -192,18 +193,16 @@ def choice_row(name, parts):
     return [name, evaluate(knn, parts)[0], chosen]
 
 
-def write_choice(rows):
-    rows = [*rows, ["mean", *np.mean([values for _, *values in rows], axis=0)]]
+def choice():
+    rows = [choice_row(name, parts) for name, parts in uci17().items()]
+    rows.append(["mean", *np.mean([values for _, *values in rows], axis=0)])
     rows = [[name, f"{plain:.3f}", f"{best:.3f}"] for name, plain, best in rows]
     header = ["3-NN accuracy", "plain distance", "BestMetricCV"]
     write_table("tables_choice", header, rows, f"{COMMAND} choice")
 
 
-def choice():
-    write_choice([choice_row(name, parts) for name, parts in uci17().items()])
-
-
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (accuracy, others, scale, search, choice)}
-    for name in sys.argv[1:] or parts:
+    at_hand = parts if archive("uci17") else ["scale", "search"]
+    for name in sys.argv[1:] or at_hand:
         parts[name]()

@@ -58,7 +58,7 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
         'balanced' gives every class the same total weight.
     max_iter : int, default=30
         The most rounds in which the metric is updated.
-    tol : float, default=0.02
+    tol : float, default=0.04
         End a series of rounds with the first that lowers the estimated error by less
         than this share of it.
     verbose : bool, default=False
@@ -113,7 +113,7 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
         *,
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         max_iter: int = 30,
-        tol: float = 0.02,
+        tol: float = 0.04,
         verbose: bool = False,
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
@@ -217,7 +217,7 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
         The dimension of the embedding. None keeps `n_features`.
     max_iter : int, default=30
         The most rounds in which the metric is updated.
-    tol : float, default=0.02
+    tol : float, default=0.04
         End a series of rounds with the first that lowers the estimated error by less
         than this share of it.
     verbose : bool, default=False
@@ -264,7 +264,7 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
         n_components: int | None = None,
         *,
         max_iter: int = 30,
-        tol: float = 0.02,
+        tol: float = 0.04,
         verbose: bool = False,
         preprocessor: Preprocessor = None,
         random_state: Seed = None,

@@ -25,8 +25,8 @@ _ROUGH = Kernel("laplace", 1.0)
 _SMOOTH = Kernel("matern", 2 / 3), Kernel("gaussian", 1.6), Kernel("cauchy", 0.4)
 #: The share of the error that the best of them must save, having won among several.
 _SMOOTH_MARGIN = 0.03
-#: M is this power of the gradients' scatter. At 1, a weak direction is soon lost.
-_POWER = 0.75
+#: M is a power of the gradients' scatter. At 1, a weak direction is soon lost.
+_DIAGONAL_POWER, _FULL_POWER = 0.8, 0.6
 #: The share of its diagonal in a full scatter, which lets a lost direction return.
 _DIAGONAL_SHARE = 0.05
 #: By how many times n_features / n_samples a metric lowers the logarithm of the
@@ -112,10 +112,10 @@ def _next_metric(
         spreads = squared_norms(sample.points.T)
         scatter = spreads if diagonal else np.diag(spreads)
     if diagonal:
-        L = scatter ** (_POWER / 2)
+        L = scatter ** (_DIAGONAL_POWER / 2)
     else:
         values, vectors = eigh(scatter + _DIAGONAL_SHARE * np.diag(scatter.diagonal()))
-        L = (vectors * np.maximum(values, 0) ** (_POWER / 2)).T[:rank]
+        L = (vectors * np.maximum(values, 0) ** (_FULL_POWER / 2)).T[:rank]
     L, embedded = _normalised(sample, L)
     gap = _full_charge(sample, diagonal) - machine.charge
     charge = machine.charge + _CHARGE_RATE * gap
@@ -133,21 +133,19 @@ def _whitened(sample: Sample, machine: Machine) -> Machine:
 
 
 def _next_kernel(sample: Sample, machine: Machine) -> Machine:
-    """Try the smooth kernels, then other bandwidths and another ridge for the best."""
+    """Try the smooth kernels, and for the best of them other bandwidths."""
     embedded = sample.at(embed(sample.points, machine.L))
 
     def trial(kernel: Kernel) -> Machine:
         return replace(machine, fit=fit_with_likely_ridge(embedded, kernel))
 
     best = _best(*parallel_map(trial, _SMOOTH))
-    if best.loss < machine.loss:
-        kernel = best.fit.kernel
-        others = [replace(kernel, bandwidth=f * kernel.bandwidth) for f in (0.5, 2)]
-        best = _best(best, *parallel_map(trial, others))
-    if best.loss > (1 - _SMOOTH_MARGIN) * machine.loss:
-        best = machine
-    refit = fit_ridge(embedded, best.fit.kernel, best.fit.next_ridge)
-    return _best(best, replace(best, fit=refit))
+    kernel = best.fit.kernel
+    for factor in (2, 0.5):
+        if best.loss < machine.loss and best.fit.kernel == kernel:
+            other = replace(kernel, bandwidth=factor * kernel.bandwidth)
+            best = _best(best, trial(other))
+    return best if best.loss < (1 - _SMOOTH_MARGIN) * machine.loss else machine
 
 
 def learn_machine(

@@ -50,13 +50,21 @@ class Kernel:
         np.exp(np.negative(r, out=r), out=r)
         return r if factor is None else np.multiply(r, factor, out=r)
 
-    def matrix(self, A: Array, B: Array, dtype: DTypeLike = np.float64) -> Array:
+    def matrix(self, A: Array, B: Array) -> Array:
         """Return the kernel between each row of `A` and each of `B`."""
-        (left, right), out = self._factors(A, B), np.empty((len(A), len(B)), dtype)
+        left, right = self._factors(A, B)
+        out = np.empty((len(A), len(B)))
+        for rows in tiles(*out.shape):
+            self._of_squares(np.matmul(left[rows], right, out=out[rows]))
+        return out
+
+    def upper_triangle(self, A: Array, dtype: DTypeLike) -> Array:
+        """Return ``matrix(A, A)``, but for what is below the diagonal."""
+        (left, right), out = self._factors(A, A), np.zeros((len(A), len(A)), dtype)
 
         def fill(rows: slice) -> None:
-            out[rows] = left[rows] @ right
-            self._of_squares(out[rows])
+            squares = left[rows] @ right[:, rows.start :]
+            out[rows, rows.start :] = self._of_squares(squares.astype(dtype))
 
         parallel_each(fill, tiles(*out.shape))
         return out

@@ -75,7 +75,10 @@ class Ridge:
 
 
 def _inverse_root(matrix: Array) -> Array:
-    """Return the triangular R with ``R.T @ R`` the inverse; `matrix` is overwritten."""
+    """Return the triangular R with ``R.T @ R`` the inverse of a symmetric matrix.
+
+    Only the upper triangle of `matrix` is read, and it is overwritten.
+    """
     root = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
     return get_lapack_funcs("trtri", [root])(root, lower=True, overwrite_c=True)[0]
 
@@ -85,7 +88,7 @@ def _exact(sample: Sample, kernel: Kernel, ridge: float) -> tuple[Array, Array, 
     n, noise = len(sample), np.clip(ridge / sample.weights, 100 * _JITTER, 1 / _JITTER)
     single = n >= _SINGLE_PAYS and noise.min() >= _SINGLE_RIDGE * n
     dtype = np.float32 if single else np.float64
-    system = kernel.matrix(sample.points, sample.points, dtype)
+    system = kernel.upper_triangle(sample.points, dtype)
     np.fill_diagonal(system, 1 + noise)
     R = _inverse_root(system)
     coefficients = R.T @ (R @ sample.targets.astype(dtype))
