@@ -163,8 +163,8 @@ def others():
 def scale():
     X, y, _ = hidden_classes(110_000)
     rows = []
-    # The SVM is left out, as its time grows with the square of the rows.
-    for name, model in zip(NAMES[:3], map(clone, CLASSIFIERS), strict=False):
+    # The forest and the SVM are left out, as they are slow at this size.
+    for name, model in zip(NAMES[::2], map(clone, CLASSIFIERS[::2]), strict=True):
         seconds, memory = measure(partial(model.fit, X[:100_000], y[:100_000]))
         score = model.score(X[100_000:], y[100_000:])
         rows.append([name, f"{seconds:.0f}", f"{memory:.0f}", f"{score:.3f}"])

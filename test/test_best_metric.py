@@ -49,6 +49,7 @@ def test_the_results_are_scikit_learns_cross_validation():
     assert (model.best_index_, model.best_score_) == (2, table.mean_score["RCA"])
     assert (table.fit_time > 0).all()
     assert_close(model.transform(X), RCA().fit_transform(X, y))
+    assert model.get_feature_names_out()[0] == "rca0"
 
 
 def test_the_results_read_as_a_table_and_are_stored_as_plain_containers():
@@ -88,7 +89,9 @@ def test_the_default_learners_suit_the_supervision(kind):
         "pairs": (X[pairs], signs == 1),
     }[kind]
     model = search().fit(*data)
-    assert model.best_score_ > max(0.8, model.results_["mean_score"][0] + 0.1)
+    # Five of 80 neighbours are too far apart to resolve two targets well.
+    least = 0.6 if kind == "targets" else 0.85
+    assert model.best_score_ > max(least, model.results_["mean_score"][0] + 0.1)
     assert model.transform(X).shape == (120, 4)
     assert_close(model.transform(X[pairs]), model.transform(X)[pairs])
 

@@ -291,3 +291,10 @@ def test_memory_is_far_from_the_square_of_the_rows(small_limits):
     finally:
         tracemalloc.stop()
     assert peak < 12_000**2 / 4
+
+
+@pytest.mark.parametrize("n", [20, 300])
+def test_rows_that_each_have_both_labels_teach_nothing(small_limits, n):
+    points = np.tile(blobs(n)[0], (2, 1))
+    model = RFMClassifier(random_state=0).fit(points, np.arange(2 * n) // n)
+    assert_close(model.predict_proba(X), np.full((90, 2), 0.5), 1e-3)

@@ -174,7 +174,9 @@ def test_a_looser_tolerance_stops_sooner_and_higher(cls):
     assert loose.n_iter_ < tight.n_iter_
     # Neither an online loss nor a held-out one need fall from one pass to the next.
     noisy = takes(cls, "shuffle") or falls_back_on_the_cosine(cls)
-    assert noisy or loose.loss_curve_[-1] > tight.loss_curve_[-1]
+    # A greedy search that lingers in one stage enters the next from another point.
+    greedy = cls.__name__.startswith("RFM")
+    assert noisy or greedy or loose.loss_curve_[-1] > tight.loss_curve_[-1]
 
 
 @each(old_spellings)

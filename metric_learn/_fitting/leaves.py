@@ -92,10 +92,11 @@ def fit_leaves(sample: Sample, overall: Ridge) -> tuple[Leaves | None, Array]:
         )
         own = np.concatenate(owns)
         judge = sample[own].mean_square
-        return judge(np.vstack(residuals)) / judge(overall.left_out[own]), kernel, ridge
+        allowed = (1 - _LEAST_GAIN) * judge(overall.left_out[own])
+        return judge(np.vstack(residuals)) - allowed, kernel, ridge
 
-    share, kernel, ridge = min(map(trial, _KERNELS), key=lambda found: found[0])
-    if not share < 1 - _LEAST_GAIN:
+    excess, kernel, ridge = min(map(trial, _KERNELS), key=lambda found: found[0])
+    if excess >= 0:
         return None, overall.left_out
     left_out, coefficients = overall.left_out.copy(), []
     fits = parallel_map(partial(correct, kernel, ridge), range(len(anchors)))
