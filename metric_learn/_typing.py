@@ -28,6 +28,7 @@ __all__ = [
     "ModelProto",
     "Preprocessor",
     "Prior",
+    "RegressorMixin",
     "Seed",
     "Self",
     "SentenceTransformer",
@@ -66,6 +67,8 @@ if TYPE_CHECKING:
 
     class ClusterMixin: ...
 
+    class RegressorMixin: ...
+
     class TransformerMixin:
         def __init_subclass__(cls, **options: Any) -> None: ...
 
@@ -77,6 +80,7 @@ else:
         ClassifierMixin,
         ClassNamePrefixFeaturesOutMixin,
         ClusterMixin,
+        RegressorMixin,
         TransformerMixin,
     )
 

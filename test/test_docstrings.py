@@ -19,13 +19,22 @@ OWN_WORDING = {
         "MultiMetricLMNN",
         "SchultzJoachims",
     },
-    "classes_": {"MultiMetricLMNN"},
+    "classes_": {"MultiMetricLMNN", "RFMClassifier"},
+    "loss_curve_": {"RFMClassifier", "RFMRegressor"},
     "pairs": {"InfoNCE"},
     "solver": {"LMNN", "MLKR", "NCA"},
     "n_constraints": {"ITML"},
     "n_triplets": {"HDSL"},
-    "unlabeled": {"GBLMNN", "LFDA", "LMNN", "LMkNN", "MultiMetricLMNN", "NCA"},
-    "y": {"Covariance", "InfoNCE", "LMkNN", "MLKR"},
+    "unlabeled": {
+        "GBLMNN",
+        "LFDA",
+        "LMNN",
+        "LMkNN",
+        "MultiMetricLMNN",
+        "NCA",
+        "RFMClassifier",
+    },
+    "y": {"Covariance", "InfoNCE", "LMkNN", "MLKR", "RFMRegressor"},
 }
 #: Entries that each algorithm words for itself. A learner and its twin still agree.
 PARTICULAR = {

@@ -87,6 +87,7 @@ CHANGES = {
     "basis": np.eye(4) + 1,
     "beta": 0.05,
     "chunk_size": 3,
+    "class_weight": {0: 9},
     "diagonal": True,
     "embedding_type": "plain",
     "gamma": 0.1,
@@ -174,7 +175,9 @@ def test_a_looser_tolerance_stops_sooner_and_higher(cls):
     assert loose.n_iter_ < tight.n_iter_
     # Neither an online loss nor a held-out one need fall from one pass to the next.
     noisy = takes(cls, "shuffle") or falls_back_on_the_cosine(cls)
-    assert noisy or loose.loss_curve_[-1] > tight.loss_curve_[-1]
+    # A greedy search that lingers in one stage enters the next from another point.
+    greedy = cls.__name__.startswith("RFM")
+    assert noisy or greedy or loose.loss_curve_[-1] > tight.loss_curve_[-1]
 
 
 @each(old_spellings)
@@ -435,7 +438,9 @@ def test_a_learner_offers_only_what_it_can_do(cls):
     model = fit(cls, X, y)
     assert offers(cls, "pair_distance") == offers(cls, "pairwise_distance")
     assert not (offers(cls, "get_bilinear_matrix") and offers(cls, "pair_distance"))
-    assert offers(cls, "predict_proba") == (size_of(cls) == 2)
+    assert offers(cls, "predict_proba") == (
+        size_of(cls) == 2 or takes(cls, "class_weight")
+    )
     assert cls.__name__ in model._repr_html_()
 
 
