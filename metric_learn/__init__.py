@@ -68,6 +68,7 @@ __all__ = [
 ]
 
 _TOOLS = (
+    "cluster",
     "export",
     "inspection",
     "metrics",

@@ -176,8 +176,8 @@ def fit_mmc(
 class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     """Mahalanobis Metric for Clustering, from similar and dissimilar pairs.
 
-    The optimum usually has very low rank. That suits clustering, but tends to make
-    nearest-neighbour classification worse. See :ref:`mmc`.
+    The optimum usually has very low rank. That tends to make both nearest-neighbour
+    classification and k-means worse. See :ref:`mmc`.
 
     Parameters
     ----------

@@ -10,16 +10,26 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from learners import LEARNERS, arguments, assert_close, blobs, make, scores
+from learners import (
+    LEARNERS,
+    arguments,
+    assert_close,
+    blobs,
+    index_tuples,
+    make,
+    scores,
+)
 
 import metric_learn
-from metric_learn.neighbors import MetricKNeighborsClassifier
+from metric_learn.cluster import ConstrainedClustering
+from metric_learn.model_selection import BestMetricCV
+from metric_learn.neighbors import MetricKNeighborsClassifier, MetricNearestNeighbors
 from metric_learn.preprocessing import TupleTransformer
 
 FOLDER = Path(__file__).with_name("promises")
 MODULES = ["", "._util", ".base_metric", ".constraints", ".exceptions"]
 MODULES += [f".{tool}" for tool in metric_learn._TOOLS]
-METHODS = ["transform", "pair_score", "predict", "predict_proba"]
+METHODS = ["transform", "pair_score", "predict", "predict_proba", "kneighbors"]
 
 
 def plain(func):
@@ -83,6 +93,13 @@ def record():
             cases.append((make(cls).partial_fit(*given), given))
     cases.append((MetricKNeighborsClassifier(metric_learn.LFDA()).fit(X, y), (X, y)))
     cases.append((TupleTransformer(metric_learn.Covariance()).fit(X), (X,)))
+    cases.append((MetricNearestNeighbors(metric_learn.LFDA()).fit(X, y), (X, y)))
+    cases.append(
+        (BestMetricCV([metric_learn.LFDA()], random_state=0).fit(X, y), (X, y))
+    )
+    pairs, (same,) = index_tuples(y, 2, 20)
+    clustering = ConstrainedClustering(3, noise=0.1, random_state=0)
+    cases.append((clustering.fit(X, pairs=pairs, pair_y=same), (X,)))
     return [
         {
             "model": model,
@@ -152,6 +169,16 @@ def test_released_pickles_open_and_give_their_outputs(path):
             # each LAPACK breaks in its own way.
             afresh = name in after_fit and name.endswith(("NCA", "MLKR", "LMNN"))
             assert_close(value, expected[name], 5e-2 if afresh else 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_a_release_would_store_opens_and_resumes():
+    cases = record()
+    for case in pickle.loads(pickle.dumps(cases)):
+        found = outputs(case["model"], case["X"], case["given"])
+        for name, expected in case["outputs"].items():
+            assert_close(found[name], expected)
+    assert np.isfinite(list(resumed(cases).values())).all()
 
 
 def test_this_version_has_a_pickle_of_every_learner():
