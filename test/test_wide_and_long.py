@@ -117,10 +117,10 @@ def test_cells_part_the_rows_and_keep_neighbours_together():
 
 @pytest.mark.parametrize(("cls", "size"), [(ITML, 2), (LSML, 4), (SCML, 3)])
 def test_shared_points_give_the_model_of_formed_tuples(cls, size):
-    X, y = blobs(90, 50)
+    X, y = blobs(120, 80)
     X += 1e6
     index, labels = index_tuples(y, size, 700)
-    options = {"n_basis": 60} if cls is SCML else {"tol": 1e-8}
+    options = {"n_basis": 90} if cls is SCML else {"tol": 1e-8}
     formed = make(cls, **options).fit(X[index], *labels)
     shared = make(cls, preprocessor=X, **options).fit(index, *labels)
     assert_close(shared.get_mahalanobis_matrix(), formed.get_mahalanobis_matrix(), 2e-3)

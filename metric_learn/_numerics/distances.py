@@ -20,8 +20,8 @@ from .tuples import SIDES, Tuples
 #: labels and weights. It returns the loss, and its derivative by each distance.
 DistanceLoss: TypeAlias = Callable[..., tuple[float, Array]]
 
-#: With fewer features, mapping a difference costs no more than looking it up.
-_LEAST_FEATURES = 48
+#: Looking a difference up costs as much as mapping one of this many features.
+_LOOK_UP = 60
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,12 @@ class PairGraph:
         rows, d = tuples.rows, tuples.n_features
         if rows.index is None or rows.index.ndim == 1:
             return None
-        if rows.is_remote or d < _LEAST_FEATURES:
+        if rows.is_remote or d <= _LOOK_UP:
             return None
         used, index = np.unique(rows.index, return_inverse=True)
         first, second = np.transpose(SIDES[rows.shape[1]])
-        if len(used) > len(rows) * len(first) or 8 * len(used) * d > CACHE_BYTES:
+        saved = d * (1 - len(used) / (len(rows) * len(first)))
+        if saved <= _LOOK_UP or 8 * len(used) * d > CACHE_BYTES:
             return None
         places = index.reshape(len(rows), -1).T
         labels = [] if tuples.similar is None else [tuples.similar]
