@@ -34,31 +34,41 @@ def make(cls):
     return model.set_params(random_state=0) if hasattr(model, "random_state") else model
 
 
-def curve(cls, tasks, patience):
+def curve(cls, sizes, tasks, patience):
     """Time each task, until the next would take more than `patience` at this rate."""
     times = []
-    for (X, y), growth in tasks:
-        if times and times[-1] * growth > patience:
-            break
-        times.append(best_time(partial(make(cls).fit, X, y), repeats=3, budget=0.7))
+    for i, (X, y) in enumerate(tasks):
+        if times:
+            ratio = sizes[i] / sizes[i - 1]
+            first = max(i - 3, 0)  # two sizes may be too close to show a rate
+            power = (
+                1
+                if i == 1
+                else np.log(times[-1] / times[first])
+                / np.log(sizes[i - 1] / sizes[first])
+            )
+            if times[-1] * ratio**power > patience:
+                break
+        times.append(best_time(partial(make(cls).fit, X, y), repeats=3, budget=0.5))
     return times
 
 
-def growth(patience=20):
+def growth(patience=10):
     """Seconds against n and against d, and how much longer fewer rows ever take."""
     ns, ds = (
         [1000, 3000, 10_000, 29_000, 31_000, 10**5, 10**6],
         [10, 30, 100, 300, 1000],
     )
     X, y, _ = hidden_classes(ns[-1], 20)
-    by_n = [((X[:n], y[:n]), 3) for n in ns]
-    by_d = [(hidden_classes(3000, d)[:2], 4) for d in ds]
+    by_n = [(X[:n], y[:n]) for n in ns]
+    by_d = [hidden_classes(1000, d)[:2] for d in ds]
     figure, axes = plt.subplots(
         1, 2, figsize=(11, 5), sharey=True, layout="constrained"
     )
     rows = []
     for i, cls in enumerate(LEARNERS):
-        rows_times, width_times = (curve(cls, t, patience) for t in (by_n, by_d))
+        rows_times = curve(cls, ns, by_n, patience)
+        width_times = curve(cls, ds, by_d, patience)
         style = {"color": f"C{i % 10}", "linestyle": ["-", "--", ":"][i // 10]}
         axes[0].plot(ns[: len(rows_times)], rows_times, **style)
         axes[1].plot(ds[: len(width_times)], width_times, label=cls.__name__, **style)
@@ -69,7 +79,7 @@ def growth(patience=20):
     axes[0].set(
         xscale="log", yscale="log", xlabel="rows, of 20 features", ylabel="seconds"
     )
-    axes[1].set(xscale="log", xlabel="features, of 3,000 rows")
+    axes[1].set(xscale="log", xlabel="features, of 1,000 rows")
     figure.legend(loc="outside right center", fontsize="small")
     figure.savefig(RESULTS / "growth.png", dpi=100)
     header = ["learner", *(f"{n:,}" for n in ns), "fewer rows / more"]

@@ -63,6 +63,8 @@ _MAX_PAIRS = 4_000_000
 _WINDOW_POINTS, _LEAST_WINDOW, _MOST_WINDOW = 3000, 5, 20
 #: The weight of ``alpha='auto'``; a point has many hinges, so it exceeds NCA's.
 _AUTO_ALPHA = 10.0
+#: Its counterpart on batches, where the pull would flatten directions that k-NN needs.
+_BLEND = 0.25
 #: Up to these sizes the optimum costs less than a refinement of it does.
 _CHEAP_FEATURES, _CHEAP_POINTS = 64, 30_000
 _ACCEPTS = Accepts(dask=True, wide=True)
@@ -357,7 +359,7 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
 
     def _settings(self, seed: Seed) -> tuple[LMNNProblem, Solver]:
         k = params.respell(self.k, self.n_neighbors)
-        shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA, free_scale=True)
+        shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA, free_scale=True, blend=_BLEND)
         problem = LMNNProblem(
             k, self.regularization, self.init, self.n_components, shrinkage
         )

@@ -171,6 +171,8 @@ def test_a_looser_tolerance_stops_sooner_and_higher(cls):
     data = X, y
     if takes(cls, "early_stopping"):  # few features are solved within its first steps
         options, data = {"early_stopping": False, "max_iter": 99}, blobs(d=30)
+    if takes(cls, "output_iter"):  # it judges its progress over 1,000 steps
+        options = {"max_iter": 9000, "output_iter": 500}
     loose, tight = (fit(cls, *data, **options | {name: tol}) for tol in (1e3, 1e-9))
     assert loose.n_iter_ < tight.n_iter_
     # Neither an online loss nor a held-out one need fall from one pass to the next.

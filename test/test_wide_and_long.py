@@ -215,3 +215,12 @@ def test_a_stray_value_does_not_cost_its_column():
 def test_frequent_checks_do_not_stop_scml_sooner():
     model = SCML_Supervised(output_iter=5, n_basis=20, random_state=0).fit(*blobs())
     assert 1000 < model.n_iter_ < model.max_iter
+
+
+def test_lmnn_on_batches_keeps_some_of_every_direction():
+    X, y = blobs(900, 8, spread=3)
+    mixed, pure = (
+        LMNN("identity", alpha=a, solver="sgd").fit(X, y) for a in ("auto", 0)
+    )
+    least = [np.linalg.svd(model.components_)[1] for model in (mixed, pure)]
+    assert least[0][-1] / least[0][0] > 2 * least[1][-1] / least[1][0]

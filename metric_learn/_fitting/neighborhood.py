@@ -18,6 +18,7 @@ from .._numerics.cells import is_flat
 from .._numerics.classes import Classes
 from .._numerics.coordinates import Coordinates
 from .._numerics.labelled import Labelled
+from .._numerics.linalg import triangular
 from .._numerics.rows import Rows
 from .._numerics.sampling import canonical_classes, canonical_order
 from .._numerics.starts import choose_start
@@ -68,12 +69,14 @@ class Shrinkage:
     """The pull toward the start. The loss grows with n, and this penalty does not.
 
     `auto` is the weight that ``alpha='auto'`` stands for. With `free_scale`, the
-    overall scale of the metric costs nothing.
+    overall scale of the metric costs nothing. Where a descent goes without the
+    penalty, this share of the start is mixed into its result: the `blend`.
     """
 
     alpha: float | Literal["auto"]
     auto: float
     free_scale: bool = False
+    blend: float = 0.0
 
     def weight(self, n_rows: float) -> float:
         """Return the weight against the loss of `n_rows` points."""
@@ -84,6 +87,15 @@ class Shrinkage:
     def penalty(self, coordinates: Coordinates, n_rows: float) -> Objective:
         """Return the penalty as an objective."""
         return partial(coordinates.shrinkage, self.weight(n_rows), self.free_scale)
+
+    def blended(self, A: Array, start: Array, points: Array, n_rows: float) -> Array:
+        """Mix in the `start`, scaled so that it spreads the `points` as far as `A`."""
+        if not self.blend or len(A) < A.shape[1]:
+            return A
+        share = self.blend * self.weight(n_rows) / self.auto
+        scale = np.linalg.norm(points @ A.T) / np.linalg.norm(points @ start.T)
+        both = np.vstack([A, np.sqrt(share) * scale * start])
+        return triangular(both) / np.sqrt(1 + share)
 
     def damping(self, n_rows: float) -> float:
         """Return its curvature, as a share of the data's mean variance."""
@@ -292,7 +304,10 @@ def _fit_stochastic(
         tol=solver.tol,
         floor=LOSS_FLOOR * n,
     )
-    return result.with_solution(coordinates.components(result.solution))
+    A = result.solution
+    if free and solver.max_iter:
+        A = problem.shrinkage.blended(A, start, coordinates.project(X[::4]), n)
+    return result.with_solution(coordinates.components(A))
 
 
 class _BlockLoss:
