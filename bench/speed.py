@@ -30,7 +30,7 @@ CONTESTS = [
     ("NCA", "scikit-learn", STANDARD_SETS),
     ("NCA", RELEASE, [*WIDE_SETS, "letter"]),
     ("LMNN", "mlpack", STANDARD_SETS),
-    ("LMNN", OLD, STANDARD_SETS),
+    ("LMNN", OLD, STANDARD_SETS[:3]),  # it takes minutes on the others
     ("LMNN", RELEASE, WIDE_SETS),
     ("ITML_Supervised", OLD, STANDARD_SETS),
     ("MMC_Supervised", OLD, STANDARD_SETS),

@@ -17,6 +17,7 @@ from metric_learn import (
     MLKR,
     NCA,
     SCML,
+    GMML_Supervised,
     ITML_Supervised,
     MultiMetricLMNN,
     SCML_Supervised,
@@ -224,3 +225,12 @@ def test_lmnn_on_batches_keeps_some_of_every_direction():
     )
     least = [np.linalg.svd(model.components_)[1] for model in (mixed, pure)]
     assert least[0][-1] / least[0][0] > 2 * least[1][-1] / least[1][0]
+
+
+def test_a_fit_survives_an_eigensolver_that_gives_up(monkeypatch):
+    def give_up(matrix):
+        raise np.linalg.LinAlgError("Eigenvalues did not converge")
+
+    expected = make(GMML_Supervised).fit(*blobs()).get_mahalanobis_matrix()
+    monkeypatch.setattr(np.linalg, "eigh", give_up)
+    assert_close(make(GMML_Supervised).fit(*blobs()).get_mahalanobis_matrix(), expected)

@@ -24,6 +24,7 @@ from .._numerics.contrastive import (
     infonce,
     log_ranks,
 )
+from .._numerics.linalg import spectrum
 from .._numerics.matches import Matches
 from .._numerics.moments import Moments
 from .._numerics.rows import Rows
@@ -144,7 +145,7 @@ def _ridged(scatter: Array, n: int) -> Array:
 
 def _inverse_root(matrix: Array) -> tuple[Array, Array]:
     """Return the inverse of the symmetric root, and that root."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = spectrum(matrix)
     return (vectors * values**-0.5) @ vectors.T, (vectors * values**0.5) @ vectors.T
 
 

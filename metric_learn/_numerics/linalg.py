@@ -1,6 +1,7 @@
 """Factors of symmetric matrices, and the one rule for those that lack rank."""
 
 import numpy as np
+from scipy import linalg
 from scipy.linalg import lapack
 
 from .arrays import Array
@@ -25,9 +26,18 @@ def fix_signs(vectors: Array) -> Array:
     return np.where(vectors[leading, np.arange(len(leading))] < 0, -vectors, vectors)
 
 
+def spectrum(matrix: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues of a symmetric matrix, smallest first, and its vectors."""
+    try:
+        return np.linalg.eigh(matrix)
+    except np.linalg.LinAlgError:
+        # Hundreds of tied eigenvalues can defeat divide and conquer, but not QR.
+        return linalg.eigh(matrix, driver="ev")
+
+
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Return the eigenvalues, largest first, and eigenvectors of fixed sign."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = spectrum(matrix)
     return values[::-1], fix_signs(vectors[:, ::-1])
 
 
@@ -109,13 +119,13 @@ def within_whitening(within: Array, overall: Array) -> tuple[Array, Array]:
     matching directions as columns.
     """
     basis = whitening(overall)
-    shares, vectors = np.linalg.eigh(basis.T @ within @ basis)
+    shares, vectors = spectrum(basis.T @ within @ basis)
     if shares[0] <= RANK_TOLERANCE:
         variances = np.diag(overall)
         varies = basis.any(axis=1)
         typical = np.mean(np.diag(within)[varies] / variances[varies]) or 1.0
         shrunk = (1 - _SHRINKAGE) * within + _SHRINKAGE * typical * np.diag(variances)
-        shares, vectors = np.linalg.eigh(basis.T @ shrunk @ basis)
+        shares, vectors = spectrum(basis.T @ shrunk @ basis)
     return 1 / shares, fix_signs(basis @ vectors / np.sqrt(shares))
 
 

@@ -7,6 +7,7 @@ scikit-learn's `graphical_lasso` gives up more often under an ill-conditioned pr
 import numpy as np
 
 from .._numerics.arrays import Array
+from .._numerics.linalg import spectrum
 from .result import Report, Result, ignore
 
 #: The step size changes by at most this factor at a time, or it would oscillate.
@@ -59,7 +60,7 @@ def graphical_lasso(
     rho = len(A) / np.vdot(sparse, sparse)
     best, lowest, history = np.eye(len(A)), float(len(A)), []
     for _ in range(max_iter):
-        values, vectors = np.linalg.eigh(rho * sparse - dual - A)
+        values, vectors = spectrum(rho * sparse - dual - A)
         root = np.sqrt(values**2 + 4 * rho)
         values = np.where(
             values > 0, (values + root) / (2 * rho), 2 / (root + abs(values))
