@@ -334,14 +334,13 @@ def _from_neighborhoods(
     rows, labels = Classes(data.target).sample(_MAX_POINTS, rng)
     X = data.points.select(rows).read()
     units, classes = point_units(Labelled(Rows(X), labels)), Classes(labels)
+    scaled = X if np.all(units == 1) else X * units  # no copy, as a rule
     if start is None and isinstance(problem.basis, str) and problem.basis == "lda":
         d = X.shape[1]
         n_basis = check_n_basis(problem.n_basis or 0, d) or _LDA_BASES * d
-        basis = local_discriminant_bases(X * units, labels, n_basis, rng)
+        basis = local_discriminant_bases(scaled, labels, n_basis, rng)
         start = Mixture.empty(basis * units)
-    triplets = Tuples.unweighted(
-        Rows(X, neighbor_triplets(Rows(X * units), classes, *ks))
-    )
+    triplets = Tuples.unweighted(Rows(X, neighbor_triplets(Rows(scaled), classes, *ks)))
     gains = _mean_gains(triplets, None if start is None else start.basis)
     if np.mean(gains > 0) < _LEAST_USEFUL:
         # Among many small classes, the nearest strangers are nearer in every direction.
