@@ -166,9 +166,18 @@ def update_neighborhood(
     coordinates = progress.coordinates or _sampled_coordinates(
         problem, batch, groups, solver, rng, seen
     )
-    batches = _Batches(problem, coordinates, batch, solver.batching.size, seen, rng)
+    penalty = problem.shrinkage.penalty(coordinates, seen)
+
+    def draw() -> Objective:
+        rows = groups.draw_batch(solver.batching.size, rng)
+        X, y = batch.points.select(rows).read(), batch.target[rows]
+        # Its points stand for all that were seen.
+        return penalised(
+            problem.make_loss(coordinates, X, y), penalty, seen / len(rows)
+        )
+
     start = progress.adam or Adam(starting_point(coordinates, earlier))
-    result = descend(partial(batches.draw, groups), len(batch), start, solver)
+    result = descend(draw, len(batch), start, solver)
     components = coordinates.components(result.solution.x)
     return result.with_solution(components), Progress(
         seen, coordinates, result.solution
@@ -242,25 +251,6 @@ def _sampled_coordinates(
     rows = groups.draw_batch(max(solver.batching.size, _START_SAMPLE), rng)
     X, y = data.points.select(rows).read(), data.target[rows]
     return _coordinates(problem, X, y, solver, n_rows, span=False)
-
-
-@dataclass(frozen=True)
-class _Batches:
-    """Objectives of random batches, each weighed so that it stands for `n_rows`."""
-
-    problem: NeighborhoodProblem
-    coordinates: Coordinates
-    data: Labelled
-    size: int
-    n_rows: float
-    rng: Generator
-
-    def draw(self, groups: Classes) -> Objective:
-        rows = groups.draw_batch(self.size, self.rng)
-        X, y = self.data.points.select(rows).read(), self.data.target[rows]
-        loss = self.problem.make_loss(self.coordinates, X, y)
-        penalty = self.problem.shrinkage.penalty(self.coordinates, self.n_rows)
-        return penalised(loss, penalty, self.n_rows / len(rows))
 
 
 def _fit_stochastic(
