@@ -78,6 +78,9 @@ def _learn(
     streaming: bool = False,
 ) -> tuple[Result[Adapter | None], Corpus]:
     """Fit or update the adapter. Also return the distinct points and their matches."""
+    if earlier and not (streaming or earlier.verdict.is_better):
+        # A rejected map has seen these held-out queries, and would now pass on them.
+        earlier = None
     if isinstance(data, Tuples):
         units = earlier.units if earlier else tuple_units(data)
         corpus = _pair_corpus(data, units)
@@ -383,7 +386,8 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         """Update the maps with a batch of pairs, and calibrate them on all so far.
 
         The first batch is fitted as by `fit`. Each later one first tests the model
-        against the cosine, and then trains it for about one pass.
+        against the cosine, and then trains it for about one pass. A batch that was
+        seen before flatters that test.
 
         Parameters
         ----------
@@ -552,7 +556,8 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         """Update the map with one batch of labelled points.
 
         The first batch is fitted as by `fit`. Each later one first tests the model
-        against the cosine, and then trains it for about one pass.
+        against the cosine, and then trains it for about one pass. A batch that was
+        seen before flatters that test.
 
         Parameters
         ----------

@@ -153,10 +153,16 @@ def test_pairs_that_teach_nothing_leave_the_cosine_exactly():
             models[-1].partial_fit(batch)
     # The verdict is a test of significance, so chance passes it now and then.
     unchanged = [model for model in models if not model.improved_]
-    assert len(unchanged) >= 17
+    assert len(unchanged) >= 19
     for model in unchanged:
         Z = model.transform(TEST[:99, 1])
         assert_close(Z @ Z.T, unit(TEST[:99, 1]) @ unit(TEST[:99, 1]).T)
+
+
+def test_a_warm_start_does_not_talk_a_rejected_map_into_use():
+    noise = np.random.default_rng(0).normal(size=(600, 2, 16))
+    model = InfoNCE(warm_start=True, random_state=0)
+    assert not any(model.fit(noise).improved_ for _ in range(3))
 
 
 def test_the_first_columns_are_the_smaller_model():
