@@ -8,8 +8,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import Tags
@@ -17,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._candidates import baselines, default_learners, named, read_task
 from ._numerics.arrays import Array, as_dense
+from ._numerics.graphs import components
 from ._selection import simplest_within_noise, standard_error, try_candidate
 from ._typing import BaseEstimator, Seed, Self, TransformerMixin
 from ._util import params
@@ -48,18 +47,14 @@ _SPLITS = params.Rule(
 _TEXT = params.Rule("the name of a scorer", lambda v: isinstance(v, str))
 
 
-def _components(first: Array, second: Array, n: int) -> Array:
-    """Label the connected components of the graph with the given edges."""
-    # SciPy 1.11.1's csgraph takes no 64-bit indices.
-    ends = first.ravel().astype(np.int32), second.ravel().astype(np.int32)
-    graph = sparse.coo_array((np.ones(first.size), ends), (n, n))
-    return connected_components(graph, directed=False)[1]
+def _edges(first: Array, second: Array) -> Array:
+    return np.column_stack([first.ravel(), second.ravel()])
 
 
 def _deal(units: Array, labels: Array, n_splits: int, rng: Generator) -> Array:
     """Give each unit (a point, or a group of them) a fold."""
     n_units = units.max() + 1
-    component = _components(units[:, :-1], units[:, 1:], n_units)
+    component = components(_edges(units[:, :-1], units[:, 1:]), n_units)
     sizes = np.bincount(component)
     # A component that fits in a fold stays whole, so that it loses no tuple.
     whole = sizes[component] <= -(-n_units // n_splits)
@@ -156,7 +151,7 @@ class DisjointTupleKFold(BaseCrossValidator):
             return points
         groups = _groups_at(self.point_groups, tuples)
         groups = factorize(groups.ravel())[1] + points.max() + 1
-        return _components(points, groups, groups.max() + 1)[points]
+        return components(_edges(points, groups), groups.max() + 1)[points]
 
     def split(
         self, X: ArrayLike, y: ArrayLike | None = None, groups: None = None

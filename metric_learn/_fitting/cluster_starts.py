@@ -6,6 +6,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from .._numerics.answers import Answers
 from .._numerics.arrays import Array, squared_norms
+from .._numerics.kmeans import lloyd
 from .._numerics.mixture import Linear, Whitened, linear_logits
 from .._numerics.moments import centre
 from .._numerics.units import answer_units
@@ -36,16 +37,9 @@ def one_hot(labels: Array, n_clusters: int) -> Array:
 
 
 def k_means(X: Array, n_clusters: int, rng: Generator) -> Array:
-    """Run k-means once. `KMeans` would start threads of its own, and may warn."""
+    """Run k-means once."""
     centres, _ = kmeans_plusplus(X, n_clusters, random_state=int(rng.integers(2**31)))
-    labels = np.full(len(X), -1)
-    for _ in range(_KMEANS_ROUNDS):
-        found = np.argmin(squared_norms(centres)[:, None] / 2 - centres @ X.T, axis=0)
-        if np.array_equal(found, labels):
-            break
-        labels, shares = found, one_hot(found, n_clusters)
-        centres = shares @ X / np.maximum(shares.sum(axis=1, keepdims=True), 1)
-    return shares
+    return one_hot(lloyd(X, centres, _KMEANS_ROUNDS)[1], n_clusters)
 
 
 def regression(data: Whitened, answers: Answers, shares: Array) -> Linear:

@@ -12,8 +12,9 @@ from typing import TypedDict
 
 import numpy as np
 
-from .._numerics.arrays import Array, squared_norms, tiles
+from .._numerics.arrays import Array, squared_norms
 from .._numerics.kernels import Kernel
+from .._numerics.kmeans import nearest_centre
 from .._numerics.ridge import (
     MAX_EXACT,
     Ridge,
@@ -46,12 +47,6 @@ class Leaves(TypedDict):
     coefficients: list[Array]
 
 
-def _nearest_anchor(Z: Array, anchors: Array) -> Array:
-    halves = squared_norms(anchors) / 2
-    parts = tiles(len(Z), len(anchors))
-    return np.concatenate([(halves - Z[r] @ anchors.T).argmin(axis=1) for r in parts])
-
-
 def _cells(Z: Array) -> tuple[Array, Array, list[Array]]:
     """Return the anchors, each row's cell, and the rows of each leaf."""
     from sklearn.cluster import KMeans
@@ -60,7 +55,7 @@ def _cells(Z: Array) -> tuple[Array, Array, list[Array]]:
     n_cells = -(-len(distinct) // _CELL)
     some = Z[distinct[: _ROWS_PER_ANCHOR * n_cells]]
     anchors = KMeans(n_cells, max_iter=20, random_state=0).fit(some).cluster_centers_
-    cells, halves = _nearest_anchor(Z, anchors), squared_norms(anchors) / 2
+    cells, halves = nearest_centre(Z, anchors), squared_norms(anchors) / 2
     own = halves[cells] - np.einsum("ij,ij->i", Z, anchors[cells])
 
     def members(cell: int) -> Array:
@@ -115,7 +110,7 @@ def fit_leaves(sample: Sample, overall: Ridge) -> tuple[Leaves | None, Array]:
 
 def add_corrections(leaves: Leaves, Z: Array, predictions: Array) -> None:
     """Add to the predictions for embedded points what their leaves say."""
-    kernel, cells = Kernel(*leaves["kernel"]), _nearest_anchor(Z, leaves["anchors"])
+    kernel, cells = Kernel(*leaves["kernel"]), nearest_centre(Z, leaves["anchors"])
     for cell in np.unique(cells):
         inside, centres = cells == cell, leaves["points"][leaves["rows"][cell]]
         coefficients = leaves["coefficients"][cell]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from .arrays import Array, ranks_within, squared_norms
+from .kmeans import lloyd
 from .linalg import eigh, inverse_spread
 from .moments import centre, centre_groups
 from .threads import parallel_map
@@ -52,17 +53,6 @@ def triplet_bases(
     return np.vstack(found)[:n_basis] * units
 
 
-def _centres(X: Array, n: int, rng: Generator) -> Array:
-    """Run a few rounds of k-means."""
-    X = X[rng.permutation(len(X))[: _POINTS_PER_CENTRE * n]]
-    centres = X[:n].copy()
-    for _ in range(_KMEANS_ROUNDS):
-        nearest = np.argmin(squared_norms(centres) - 2 * X @ centres.T, axis=1)
-        order = np.argsort(nearest, kind="stable")
-        centres[np.unique(nearest)] = centre_groups(X[order], nearest[order])[1]
-    return centres
-
-
 def _solve_ridge(C: Array, ridge: Array, B: Array) -> Array:
     """Solve ``(CᵀC + diag(ridge)) X = B``, in the rows of `C` if those are fewer."""
     if len(C) >= len(ridge):
@@ -99,7 +89,9 @@ def local_discriminant_bases(
         groups = (order[local & (ranks < size)] for size in _NEIGHBORHOODS)
         return np.vstack([_fisher_directions(X[g], labels[g], ridge) for g in groups])
 
-    centres = _centres(X, min(-(-n_basis // each), len(X)), rng)
+    n_centres = min(-(-n_basis // each), len(X))
+    sample = X[rng.permutation(len(X))[: _POINTS_PER_CENTRE * n_centres]]
+    centres, _ = lloyd(sample, sample[:n_centres], _KMEANS_ROUNDS)
     bases = np.vstack(list(parallel_map(around, list(centres))))[:n_basis]
     if not len(bases):
         raise ValueError(

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
-from .answers import Graph, adjacency, softmax
+from .answers import Graph, softmax
 from .arrays import Array
+from .graphs import adjacency
 
 _SWEEPS = 20
 #: Colouring is NP-hard, so the search gives up after this many moves without a gain.

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
-from .answers import Answers, components, two_sides
+from .answers import Answers, two_sides
 from .arrays import Array, slices, squared_norms
 from .classes import distance_factors
+from .graphs import components
 
 #: The rows that compete for a question, and how many of them get one.
 _POOL, _PICKS = 1000, 100

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._numerics.answers import Answers, components, shortest_chain
+from .._numerics.answers import Answers
 from .._numerics.arrays import Array
+from .._numerics.graphs import components, shortest_chain
 from .labels import check_pair_labels
 from .messages import warn
 from .preprocessor import check_positions
