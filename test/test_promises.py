@@ -7,6 +7,7 @@ import importlib
 import inspect
 import pickle
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -21,6 +22,8 @@ from learners import (
 )
 
 import metric_learn
+from metric_learn._fitting import leaves, predictor
+from metric_learn._numerics import ridge
 from metric_learn.cluster import ConstrainedClustering
 from metric_learn.model_selection import BestMetricCV
 from metric_learn.neighbors import MetricKNeighborsClassifier, MetricNearestNeighbors
@@ -77,6 +80,23 @@ def outputs(model, X, given):
     }
 
 
+def with_every_part(X):
+    """Return estimators with the parts that small, easy data does not call for."""
+    points = np.random.default_rng(0).uniform(-1, 1, size=(400, 3))
+    with (
+        patch.multiple(ridge, MAX_EXACT=200, N_CENTRES=30),
+        patch.multiple(predictor, MAX_EXACT=200, N_CENTRES=30),
+        patch.multiple(leaves, MAX_EXACT=200, _CELL=100),
+    ):
+        regressor = metric_learn.RFMRegressor(random_state=0)
+        regressor.fit(points, np.sin(3 * points).sum(axis=1))
+    assert regressor._predictor_["leaves"] is not None
+    pairs = np.stack([X[:, ::-1], X], axis=1)
+    adapter = metric_learn.InfoNCE(sides="separate", random_state=0).partial_fit(pairs)
+    assert adapter.improved_
+    return [(regressor, (points[:45],)), (adapter, (pairs,))]
+
+
 def record():
     """Return fitted estimators of every class, each with its input and its outputs."""
     X, y = blobs(45, 3, spread=1)
@@ -100,6 +120,7 @@ def record():
     pairs, (same,) = index_tuples(y, 2, 20)
     clustering = ConstrainedClustering(3, noise=0.1, random_state=0)
     cases.append((clustering.fit(X, pairs=pairs, pair_y=same), (X,)))
+    cases += with_every_part(X)
     return [
         {
             "model": model,
