@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PYTEST = -m pytest -q -n auto
 
-.PHONY: demo test test-oldest test-encoders lint doc bench bench-embeddings bench-clustering clean
+.PHONY: demo test test-oldest test-encoders lint doc bench bench-embeddings bench-clustering bench-all clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
@@ -33,6 +33,12 @@ bench-embeddings: .venv-encoders/ready
 
 bench-clustering: .venv-bench/ready .venv-clustering-peer/ready
 	.venv-bench/bin/python -m bench.clustering
+
+# Every table and chart of the manual. Run it with nothing else on the machine.
+bench-all: bench bench-embeddings bench-clustering
+	for script in scaling large accuracy glasso tables; do \
+		.venv-bench/bin/python -m bench.$$script || exit; \
+	done
 
 .venv-demo/ready: INSTALL = -e '.[plot]'
 .venv-test/ready: INSTALL = -e '.[test]'

@@ -17,7 +17,6 @@ from sklearn.model_selection import (
 )
 from sklearn.neighbors import (
     KNeighborsClassifier,
-    KNeighborsRegressor,
     NearestNeighbors,
 )
 from sklearn.preprocessing import StandardScaler
@@ -27,8 +26,8 @@ from metric_learn.metrics import retrieval_scores
 from metric_learn.model_selection import DisjointTupleKFold
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
-from .data import STANDARD_SETS, archive, knn_error, load, official, split, standard
-from .measure import measure, read_table, write_table
+from .data import archive, knn_error, load, official, split
+from .measure import measure, write_table
 
 COMMAND = "python -m bench.accuracy"
 
@@ -55,14 +54,6 @@ def letter(_):
             first, second, third = y_train[found].T
             errors.append(np.mean(np.where(second == third, second, first) != y_test))
         yield "3-NN error %", model, f"{100 * np.mean(errors):.2f}"
-
-
-def kin8nm(_):
-    train, test, y_train, y_test = standard("kin8nm")
-    for model in (None, ml.MLKR().fit(train, y_train)):
-        embed = np.asarray if model is None else model.transform
-        knn = KNeighborsRegressor(5).fit(embed(train), y_train)
-        yield "5-NN R²", model, f"{knn.score(embed(test), y_test):.3f}"
 
 
 def lfw_pairs(data):
@@ -104,7 +95,6 @@ def retrieval(models, train, test, y_train, y_test):
 
 def banking77_minilm(data):
     models = [
-        None,
         LinearDiscriminantAnalysis(),
         ml.LFDA(),
         ml.NCA(),
@@ -169,7 +159,6 @@ def tasks():
         task.__name__: task
         for task in (
             letter,
-            kin8nm,
             lfw_pairs,
             material_triplets,
             banking77_minilm,
@@ -180,9 +169,6 @@ def tasks():
     }
     rows = []
     for name, task in (named | {"emotions": scene}).items():
-        if sys.argv[2:] and name not in sys.argv[2:]:  # only those named run again
-            rows += [row for row in read_table("accuracy") if row[0] == name]
-            continue
         if (data := archive(name)) is None and task is not letter:
             print(f"{name} is not in METRIC_LEARN_DATA: skipped")
             continue
@@ -193,9 +179,9 @@ def tasks():
     write_table("accuracy", ["data", "score", "learner", "result"], rows, COMMAND)
 
 
-def defaults():
-    """NCA and LMNN against the Euclidean distance, small and wide data included."""
-    problems = {name: [standard(name)] for name in STANDARD_SETS}
+def few_rows():
+    """NCA and LMNN against the Euclidean distance, on few rows of many features."""
+    problems = {}
     for name in ("digits", "mnist5k"):
         X, y = load(name)
         X = PCA(60, random_state=0).fit_transform(X)
@@ -218,7 +204,7 @@ def defaults():
         ]
         for name, splits in problems.items()
     ]
-    write_table("defaults", ["3-NN error %", "Euclidean", "NCA", "LMNN"], rows, COMMAND)
+    write_table("few_rows", ["3-NN error %", "Euclidean", "NCA", "LMNN"], rows, COMMAND)
 
 
 def leakage():
@@ -248,6 +234,6 @@ def leakage():
 
 
 if __name__ == "__main__":
-    for part in (leakage, defaults, tasks):
+    for part in (leakage, few_rows, tasks):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

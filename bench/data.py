@@ -1,6 +1,6 @@
 """The data sets, and the standard protocol.
 
-Six come from packages. The others are read from ``<name>.npz`` in the folder that
+Seven come from packages. The others are read from ``<name>.npz`` in the folder that
 ``METRIC_LEARN_DATA`` names; doc/benchmarks.rst describes them.
 """
 

@@ -194,7 +194,8 @@ def speed():
     rows = []
     for name, runs in found.items():
         seconds, scores = np.transpose(runs[1:])  # the first pays for imports
-        rows.append([name, f"{seconds.mean():.2f}", spread(scores)])
+        quality = "as above" if name == "InfoNCE" else spread(scores)
+        rows.append([name, f"{seconds.mean():.2f}", quality])
     rows.append(["400 GFLOP of float32 product", f"{np.mean(product):.2f}", ""])
     write_table("embeddings_speed", ["fit on nl2bash", "seconds", "MRR"], rows, COMMAND)
 

@@ -59,18 +59,16 @@ def million():
     write_table("million", header, rows, COMMAND)
 
 
-def letter():
+def exact():
+    """The exact solver, on data where the default is the stochastic one."""
     train, test, y_train, y_test = standard("letter")
     rows = []
     for cls in (NCA, LMNN):
-        for solver in ("lbfgs", "sgd"):
-            model = cls(solver=solver, random_state=0)
-            seconds, _ = measure(lambda model=model: model.fit(train, y_train))
-            wrong = knn_error(
-                model.transform(train), model.transform(test), y_train, y_test
-            )
-            rows.append([cls.__name__, solver, f"{seconds:.1f}", f"{wrong:.2f}"])
-    write_table("sgd", ["learner", "solver", "seconds", "3-NN error %"], rows, COMMAND)
+        model = cls(solver="lbfgs", random_state=0)
+        seconds, _ = measure(lambda model=model: model.fit(train, y_train))
+        wrong = knn_error(*map(model.transform, (train, test)), y_train, y_test)
+        rows.append([cls.__name__, f"{seconds:.1f}", f"{wrong:.2f}"])
+    write_table("exact", ["solver='lbfgs'", "seconds", "3-NN error %"], rows, COMMAND)
 
 
 def fit_under_cap(model, folder, cap):
@@ -171,6 +169,6 @@ def dask(n_blocks=16, block=25_000, d=200):
 
 
 if __name__ == "__main__":
-    for part in (million, letter, memmap, dask):
+    for part in (million, exact, memmap, dask):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

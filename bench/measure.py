@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -48,20 +49,14 @@ def hardware():
 
 
 def write_table(name, header, rows, command):
-    """Print a table, and save it with its command and hardware for the manual."""
+    """Print a table, and save it for the manual with how it was made."""
     cells = [[str(cell) or "-" for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rule = "  ".join("=" * width for width in widths)
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     table = "\n".join([rule, lines[0], rule, *lines[1:], rule])
-    text = f"{table}\n\nFrom ``{command}``, on {hardware()}.\n"
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], text=True)
+    text = f"{table}\n\nFrom ``{command}`` at {commit.strip()}, on {hardware()}.\n"
     print(text, flush=True)
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.rst").write_text(text)
-
-
-def read_table(name):
-    """Return the rows that `write_table` saved, if any."""
-    path = RESULTS / f"{name}.rst"
-    lines = path.read_text().splitlines()[3:-3] if path.exists() else []
-    return [re.split(r" {2,}", line) for line in lines]

@@ -9,6 +9,7 @@ from functools import partial
 import matplotlib.pyplot as plt
 import numpy as np
 from joblib import Parallel, delayed
+from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
 from sklearn.frozen import FrozenEstimator
 from threadpoolctl import threadpool_limits
@@ -113,14 +114,14 @@ def search():
 
 
 def learners():
-    """Every learner of (X, y) on letter, and on iris for its fixed cost."""
-    train, test, y_train, y_test = standard("letter")
+    """Every learner of (X, y) on spambase, and on iris for its fixed cost."""
+    train, test, y_train, y_test = standard("spambase")
     rows = [["Euclidean", f"{knn_error(train, test, y_train, y_test):.1f}", "", "", ""]]
     for cls in LEARNERS:
         model = make(cls)
         iris = best_time(partial(model.fit, *load_iris(return_X_y=True)), 20, 1)
         seconds, mb = measure(partial(model.fit, train, y_train))
-        if not hasattr(model, "predict"):
+        if not is_classifier(model):
             frozen = FrozenEstimator(model)
             model = MetricKNeighborsClassifier(frozen).fit(train, y_train)
         error = 100 * (1 - model.score(test, y_test))
@@ -133,7 +134,7 @@ def learners():
                 f"{1000 * iris:.1f}",
             ]
         )
-    header = ["learner", "letter: 3-NN error %", "seconds", "MB added", "iris: ms"]
+    header = ["learner", "spambase: error %", "seconds", "MB added", "iris: ms"]
     write_table("learners", header, rows, COMMAND)
 
 

@@ -20,9 +20,10 @@ from metric_learn.constraints import wrap_pairs
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import STANDARD_SETS, knn_error, standard
-from .measure import RESULTS, read_table, write_table
+from .measure import RESULTS, write_table
 from .objectives import OBJECTIVES
 
+COMMAND = "make bench"
 WITHOUT_A_MAP = ["HDSL_Supervised", "GBLMNN", "MultiMetricLMNN"]
 OLD, RELEASE, RELEASE_COMMIT = "0.7.0", "1.0.0", "40b304f"
 WIDE_SETS = ["banking77_minilm", "usps"]
@@ -123,23 +124,29 @@ def run(python, library, learner, name, limit):
         "seconds": float(found["seconds"]),
         "mb": float(found["mb"]),
         "objective": objective(found["last"], **arrays) if objective else None,
-        "error": error_on(name, found["L"]),
+        "error": None if learner == "Constraints" else error_on(name, found["L"]),
     }
 
 
-def cells(ours, peer):
-    def both(key, form):
-        values = [r[key] if isinstance(r, dict) else None for r in (ours, peer)]
-        return " / ".join("-" if v is None else format(v, form) for v in values)
-
-    finished = isinstance(peer, dict)
+def cells(result, ours):
+    """Describe a fit, and for a peer's how many times as long as ours it takes."""
+    if isinstance(result, str):
+        return [result, "", "", "", ""]
     return [
-        both("seconds", ".3g"),
-        f"{peer['seconds'] / ours['seconds']:.1f}×" if finished else peer,
-        both("mb", ".0f"),
-        both("objective", ".5g").replace("- / -", "n/a"),
-        both("error", ".2f"),
+        f"{result['seconds']:.3g}",
+        "" if result is ours else f"{result['seconds'] / ours['seconds']:.1f}×",
+        f"{result['mb']:.0f}",
+        "" if result["objective"] is None else f"{result['objective']:.5g}",
+        "" if result["error"] is None else f"{result['error']:.2f}",
     ]
+
+
+def summarise(finished):
+    """Return the ratio on each set, and the cells that sum up (ours, peer's) fits."""
+    ratios = [peer["seconds"] / ours["seconds"] for ours, peer in finished]
+    errors = [[fit["error"] for fit in fits] for fits in zip(*finished, strict=True)]
+    means = "" if None in errors[0] else "{:.2f} / {:.2f}".format(*np.mean(errors, 1))
+    return ratios, [len(ratios), f"{gmean(ratios):.1f}×", f"{min(ratios):.1f}×", means]
 
 
 def chart(ratios):
@@ -159,22 +166,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limit", type=int, default=80, help="seconds for a fit")
     parser.add_argument("--old-env", type=Path, default=Path(".venv-old"))
-    parser.add_argument("learners", nargs="*", help="measure only these again")
+    parser.add_argument("learners", nargs="*", help="print these, and save nothing")
     args = parser.parse_args()
     old = old_python(args.old_env.absolute())
 
-    rows, summary, ratios = [], [], {}
+    fits, summary, ratios = {}, [], {}
     for learner, library, names in CONTESTS:
         if args.learners and learner not in args.learners:
-            kept = [row for row in read_table("speed") if row[:2] == [learner, library]]
-            rows += kept
-            summary += [
-                r for r in read_table("speed_summary") if r[:2] == [learner, library]
-            ]
-            if found := [float(row[4][:-1]) for row in kept if row[4].endswith("×")]:
-                ratios[learner, library] = found
             continue
-        done = []
+        finished = []
         for name in names:
             if standard(name) is None:
                 print(f"{name} is not in METRIC_LEARN_DATA: skipped")
@@ -182,36 +182,26 @@ def main():
             ours = run(sys.executable, "ours", learner, name, args.limit)
             python = old if library == OLD else sys.executable
             peer = run(python, library, learner, name, args.limit)
-            rows.append([learner, library, name, *cells(ours, peer)])
-            print(*rows[-1], sep=" | ", flush=True)
+            for whose, fit in [("ours", ours), (library, peer)]:
+                fits.setdefault((learner, name), {})[whose] = cells(fit, ours)
+                print(learner, name, whose, *cells(fit, ours), sep=" | ", flush=True)
             if isinstance(peer, dict):
-                done.append(
-                    (peer["seconds"] / ours["seconds"], ours["error"], peer["error"])
-                )
-        if done:
-            ratios[learner, library], our_errors, peer_errors = np.transpose(done)
-            mean, least = (
-                gmean(ratios[learner, library]),
-                ratios[learner, library].min(),
-            )
-            errors = f"{our_errors.mean():.2f} / {peer_errors.mean():.2f}"
-            summary.append(
-                [learner, library, len(done), f"{mean:.1f}×", f"{least:.1f}×", errors]
-            )
+                finished.append((ours, peer))
+        if finished:
+            ratios[learner, library], overall = summarise(finished)
+            summary.append([learner, library, *overall])
+    if args.learners:
+        return
 
-    header = [
-        "learner",
-        "peer",
-        "data",
-        "seconds",
-        "ratio",
-        "MB",
-        "objective",
-        "error %",
-    ]
-    write_table("speed", header, rows, "make bench")
+    rows = [[*task, whose, *row] for task in fits for whose, row in fits[task].items()]
+    header = ["learner", "data", "library", "seconds", "ratio", "MB", "objective"]
+    write_table("speed", [*header, "error %"], rows, COMMAND)
     header = ["learner", "peer", "sets", "mean ratio", "least ratio", "mean error %"]
-    write_table("speed_summary", header, summary, "make bench")
+    write_table("speed_summary", header, summary, COMMAND)
+    names = list(dict.fromkeys(name for _, name in fits))
+    plain = [error_on(name, np.eye(standard(name)[0].shape[1])) for name in names]
+    rows = [[name, f"{error:.2f}"] for name, error in zip(names, plain, strict=True)]
+    write_table("euclidean", ["data", "Euclidean error %"], rows, COMMAND)
     chart(ratios)
 
 
