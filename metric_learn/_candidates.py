@@ -26,6 +26,7 @@ from ._util.labels import (
     factorize,
     require_both_signs,
 )
+from ._util.messages import warn
 from ._util.targets import real_targets
 from ._util.values import as_array
 from ._wrapped import unwrap
@@ -135,6 +136,12 @@ def _is_real(y: Any, n: int) -> bool:
     return values.dtype.kind == "f" and (many or (fractions and lone > 0.5))
 
 
+def _may_be_index_pairs(task: Task) -> bool:
+    X, y = task.rows.data, task.y
+    indices = X.shape[1] == 2 and X.dtype.kind in "iu" and X.min() >= 0
+    return indices and y.dtype.kind in "biuf" and set(np.unique(y)) < {-1, 0, 1}
+
+
 def read_task(X: Any, y: Any, target_type: str) -> Task:
     """Validate the data, and tell which supervision it is."""
     refuse_dask(X, "BestMetricCV")
@@ -148,7 +155,13 @@ def read_task(X: Any, y: Any, target_type: str) -> Task:
     if target_type == "real" or (target_type == "auto" and _is_real(y, n)):
         return Task("real", X, real_targets(y, n, None)[0], rows)
     check_classes(y, n)
-    return Task("classes", X, check_vector(y, n), rows)
+    task = Task("classes", X, check_vector(y, n), rows)
+    if _may_be_index_pairs(task):
+        warn(
+            "X is taken for points of two features. If it holds pairs of row numbers, "
+            "pass the pairs themselves, points[X]; if not, pass floats to silence this."
+        )
+    return task
 
 
 def baselines(task: Task) -> dict[str, Any]:

@@ -180,7 +180,11 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         return expit(np.stack([-logits, logits], axis=1))
 
     def score(
-        self, pairs: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
     ) -> float:
         """Return the area under the ROC curve, which needs no threshold.
 
@@ -200,6 +204,11 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         """
         from sklearn.metrics import roc_auc_score
 
+        if y is None:
+            raise ValueError(
+                "The ROC AUC needs y, with similar and dissimilar pairs. For matches "
+                "alone, use scoring=metrics.make_retrieval_scorer('mrr')."
+            )
         scores = np.asarray(self.pair_score(pairs))
         similar, _ = check_pair_labels(y, len(scores))
         require_both_signs(similar, "The ROC AUC")

@@ -28,7 +28,7 @@ from ._fitting.clustering import (
 )
 from ._fitting.solver import Solver
 from ._numerics.answers import Answers, Graph, softmax
-from ._numerics.arrays import Array, squared_norms
+from ._numerics.arrays import Array, group_sums, squared_norms
 from ._numerics.colouring import assign
 from ._numerics.linalg import RANK_TOLERANCE, with_rows
 from ._numerics.mixture import Whitened
@@ -57,6 +57,8 @@ _COLD_STARTS, _WARM_STARTS = 10, 3
 _SEARCH_ROWS = 10_000
 #: The rows whose distances give ITML's bounds.
 _BOUNDS_SAMPLE = 200
+#: As a share of the spread, how far a transformer's second run may move the centres.
+_MOST_SHIFT = 0.1
 #: ITML only guides the starts, so it need not be accurate.
 _GUIDE = Solver("ITML", max_iter=1000, tol=0.01)
 
@@ -174,6 +176,17 @@ def _possible_clusters(n_clusters: int, X: Array, answers: Answers) -> int:
             ConvergenceWarning,
         )
     return possible
+
+
+def _warn_of_other_rows(Z: Array, labels: Array, centres: Array) -> None:
+    """Check that centred, embedded rows still have the means that they had in `fit`."""
+    sizes = np.bincount(labels)
+    shifts = group_sums(Z, labels, len(sizes)) / sizes[:, None] - centres
+    if sizes @ squared_norms(shifts) > _MOST_SHIFT**2 * squared_norms(Z).sum():
+        warn(
+            "X does not look like the rows that were given to fit, which the answers "
+            "refer to. Pass them in the same order, after the same transformers."
+        )
 
 
 class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
@@ -430,5 +443,6 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
             )
         model = Assigner(**self._assigner_)
         Z = rows.map(model.embed).stack((model.space.shape[1],))
+        _warn_of_other_rows(Z, self.labels_, model.embed(self.cluster_centers_))
         answers = Answers(**self._answers_)
         return suggest(Z, self._shares_, self.labels_, answers, n_pairs)

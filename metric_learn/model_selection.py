@@ -304,7 +304,9 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
         return tags
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Score every candidate, and fit the choice on all the data.
 
         Parameters

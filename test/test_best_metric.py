@@ -181,3 +181,14 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(*data)
+
+
+def test_index_pairs_get_a_warning_and_no_labels_an_error():
+    points, labels = blobs()
+    pairs, (signs,) = index_tuples(labels, 2)
+    search = BestMetricCV([LFDA()], cv=2, random_state=0)
+    with pytest.warns(UserWarning) as caught:
+        search.fit(pairs, signs)
+    assert "pairs of row numbers" in str(caught[0].message)
+    with pytest.raises(ValueError, match="y is None"):
+        search.fit(points[pairs])

@@ -268,3 +268,12 @@ def test_every_argument_is_documented_in_order_and_annotated():
         assert list(section(inspect.getdoc(owner), "Parameters")) == names
         hints = typing.get_type_hints(cls.__init__ if owner is cls else owner)
         assert list(hints) == [*names, "return"]
+
+
+def test_questions_about_other_rows_get_a_warning():
+    points, _ = blobs(90, spread=4)
+    model = ConstrainedClustering(3, random_state=0).fit(points)
+    assert model.suggest_pairs(points.astype(np.float16), 3).shape == (3, 2)
+    for other in (points[::-1], 2 * points, points + 5):
+        with pytest.warns(UserWarning, match="same order, after the same"):
+            model.suggest_pairs(other)

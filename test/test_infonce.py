@@ -305,3 +305,8 @@ def test_hard_negatives_equal_a_loop(learned):
 def test_bad_requests_for_negatives_are_named(pairs, n, message):
     with pytest.raises(ValueError, match=message):
         hard_negatives(np.eye(4), pairs, n_negatives=n)
+
+
+def test_a_score_without_labels_names_the_scorer():
+    with pytest.raises(ValueError, match="make_retrieval_scorer"):
+        InfoNCE(random_state=0).fit(PAIRS).score(PAIRS)

@@ -406,3 +406,20 @@ def test_other_requests_past_a_limit_are_refused():
         with pytest.raises(ValueError, match=message) as caught:
             call()
         assert "limit is" in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_a_column_of_vectors_is_their_matrix(kind):
+    points, labels = blobs()
+    column = pd.Series([kind(row) for row in points], index=np.arange(60)[::-1])
+    expected = metric_learn.LFDA().fit_transform(points, labels)
+    assert_close(metric_learn.LFDA().fit_transform(column, labels), expected)
+    column[0] = column[0][:-1]
+    with pytest.raises(ValueError, match="ragged"):
+        metric_learn.LFDA().fit(column, labels)
+
+
+def test_two_wide_frames_are_told_where_their_columns_differ():
+    frame = pd.DataFrame(blobs(d=20)[0]).add_prefix("x")
+    with pytest.raises(ValueError, match=r"column 20 on have \[\] and \['target'\]"):
+        retrieval_scores(None, frame, gallery=frame.assign(target=1), relevant=[[0, 0]])

@@ -5,6 +5,7 @@ tuples, and overlooks names that are not strings.
 """
 
 from collections.abc import Hashable
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -61,10 +62,12 @@ def require_same_columns(
     first: Columns, second: Columns, names: tuple[str, str]
 ) -> None:
     """Raise an error if two frames that are compared have different columns."""
-    if _differ(first, second):
+    if first is not None and second is not None and _differ(first, second):
+        at = next(i for i in count() if first[i : i + 1] != second[i : i + 1])
         raise ValueError(
             f"{names[0]} and {names[1]} must have the same feature names in the same "
-            f"order, but have {brief(first)} and {brief(second)}."
+            f"order, but from column {at} on have {brief(first[at:])} and "
+            f"{brief(second[at:])}."
         )
 
 

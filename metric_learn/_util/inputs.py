@@ -24,8 +24,16 @@ def _shape_error(name: str, shape: tuple, size: int | None) -> ValueError:
         )
     return ValueError(
         f"{name} must have shape (n_tuples, {size}, n_features), or (n_tuples, {size}) "
-        f"with a preprocessor, got shape {shape}."
+        f"with a preprocessor, got shape {shape}. Join arrays of points with "
+        "np.stack([first, second, ...], axis=1), or give points with their classes to "
+        "a _Supervised twin."
     )
+
+
+def _holds_vectors(array: Array) -> bool:
+    """Tell whether this is a column of vectors, as pandas keeps embeddings."""
+    is_column = array.dtype == object and array.ndim == 1
+    return is_column and all(isinstance(v, (list, np.ndarray)) for v in array)
 
 
 def check_rows(
@@ -40,6 +48,8 @@ def check_rows(
     A callable preprocessor is not yet asked for all its points: see `load`.
     """
     array = as_array(X, name)
+    if preprocessor is None and _holds_vectors(array):
+        array = as_array(list(array), name)
     formed_ndim = 2 if size is None else 3
     if array.shape[:1] == (0,):
         raise ValueError(

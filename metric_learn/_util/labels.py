@@ -108,7 +108,8 @@ def encode_labels(
         if lone > 0.5 or (len(classes) > 20 and lone > 0.1):
             raise ValueError(
                 f"Unknown label type: {name} looks continuous, with {len(classes)} "
-                f"distinct values in {counts.sum()} rows. For regression, use MLKR."
+                f"distinct values in {counts.sum()} rows. For regression, use MLKR or "
+                "RFMRegressor."
             )
     return classes, codes
 
@@ -125,7 +126,7 @@ def class_fault(codes: Array) -> str | None:
     if counts.max() < 2:
         return (
             "Every class in y has a single point, so no two points are similar. If y "
-            "is a continuous target, use MLKR."
+            "is a continuous target, use MLKR or RFMRegressor."
         )
     return None
 
