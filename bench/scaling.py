@@ -54,7 +54,7 @@ def curve(cls, sizes, tasks, patience):
     return times
 
 
-def growth(patience=5):
+def growth(patience=15):
     """Seconds against n and against d, and how much longer fewer rows ever take."""
     ns, ds = (
         [1000, 3000, 10_000, 29_000, 31_000, 10**5, 10**6],

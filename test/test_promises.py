@@ -6,6 +6,7 @@ Running this file adds new signatures, and writes the pickles of a new version.
 import importlib
 import inspect
 import pickle
+import warnings
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,6 +21,7 @@ from learners import (
     make,
     scores,
 )
+from sklearn.exceptions import InconsistentVersionWarning
 
 import metric_learn
 from metric_learn._fitting import leaves, predictor
@@ -80,7 +82,7 @@ def outputs(model, X, given):
     }
 
 
-def with_every_part(X):
+def with_every_part(X, y):
     """Return estimators with the parts that small, easy data does not call for."""
     points = np.random.default_rng(0).uniform(-1, 1, size=(400, 3))
     with (
@@ -94,7 +96,9 @@ def with_every_part(X):
     pairs = np.stack([X[:, ::-1], X], axis=1)
     adapter = metric_learn.InfoNCE(sides="separate", random_state=0).partial_fit(pairs)
     assert adapter.improved_
-    return [(regressor, (points[:45],)), (adapter, (pairs,))]
+    search = BestMetricCV([metric_learn.LFDA()], random_state=0)
+    assert search.fit(X + 30 * X[:, 2:], y).best_index_ == 2
+    return [(regressor, (points[:45],)), (adapter, (pairs,)), (search, (X,))]
 
 
 def record():
@@ -120,7 +124,7 @@ def record():
     pairs, (same,) = index_tuples(y, 2, 20)
     clustering = ConstrainedClustering(3, noise=0.1, random_state=0)
     cases.append((clustering.fit(X, pairs=pairs, pair_y=same), (X,)))
-    cases += with_every_part(X)
+    cases += with_every_part(X, y)
     return [
         {
             "model": model,
@@ -143,7 +147,9 @@ class Unpickler(pickle.Unpickler):
 
 
 def load(path):
-    with path.open("rb") as file:
+    with path.open("rb") as file, warnings.catch_warnings():
+        # BestMetricCV may have chosen a transformer of scikit-learn's.
+        warnings.simplefilter("ignore", InconsistentVersionWarning)
         return Unpickler(file).load()
 
 
