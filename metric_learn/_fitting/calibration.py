@@ -70,7 +70,10 @@ class Scored:
 
 @dataclass(frozen=True)
 class Reservoir:
-    """A weighted sample of one sign's pairs, by priority (Duffield et al., 2007)."""
+    """A weighted sample of one sign's pairs, by priority.
+
+    See Duffield et al., Priority Sampling for Estimation of Arbitrary Subset Sums.
+    """
 
     points: Array
     weights: Array
