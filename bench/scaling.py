@@ -138,9 +138,9 @@ def learners():
     write_table("learners", header, rows, COMMAND)
 
 
-@threads.threaded
 def pool_size(_):
-    pool = threads._scope.pool
+    # Not a decorator, as its wrapper would be pickled by value from `__main__`.
+    pool = threads.threaded(lambda: threads._scope.pool)()
     return pool._max_workers if pool else 1
 
 
