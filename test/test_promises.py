@@ -21,6 +21,7 @@ from learners import (
     make,
     scores,
 )
+from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 import metric_learn
@@ -165,6 +166,19 @@ def resumed(cases):
     return found
 
 
+def local_twin(case):
+    """Return the case with a model made here, if no record can say how it resumes.
+
+    After `fit`, three learners choose a stream's coordinates by an SVD with ties, which
+    each processor breaks in its own way. Every other model gets no twin.
+    """
+    model, twin = case["model"], None
+    if type(model).__name__ in ("NCA", "MLKR", "LMNN") and model.converged_:
+        twin = clone(model).fit(*case["given"])
+        twin.components_ = model.components_.copy()
+    return case | {"model": twin}
+
+
 @pytest.mark.parametrize(
     "path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem
 )
@@ -183,19 +197,12 @@ def test_released_pickles_open_and_give_their_outputs(path):
             model.get_params(deep=False).keys()
             == inspect.signature(type(model)).parameters.keys()
         )
-    after_fit = {
-        f"{number} {type(case['model']).__name__}"
-        for number, case in enumerate(cases)
-        if getattr(case["model"], "converged_", False)
-    }
-    with np.load(path.with_suffix(".resumed.npz")) as expected:
+    with np.load(path.with_suffix(".resumed.npz")) as recorded:
+        expected = dict(recorded) | resumed(list(map(local_twin, cases)))
         found = resumed(cases)
-        assert found.keys() == set(expected)
-        for name, value in found.items():
-            # These three choose coordinates anew after `fit`, by an SVD with ties that
-            # each LAPACK breaks in its own way.
-            afresh = name in after_fit and name.endswith(("NCA", "MLKR", "LMNN"))
-            assert_close(value, expected[name], 5e-2 if afresh else 1e-4)
+        assert found.keys() == set(recorded)
+    for name, value in found.items():
+        assert_close(value, expected[name], 1e-4)
 
 
 @pytest.mark.filterwarnings("ignore")
