@@ -167,7 +167,7 @@ def resumed(cases):
 
 
 def local_twin(case):
-    """Return the case with a model made here, if no record can say how it resumes.
+    """Return the case with a model made here, if no record is exact for it.
 
     After `fit`, three learners choose a stream's coordinates by an SVD with ties, which
     each processor breaks in its own way. Every other model gets no twin.
@@ -197,12 +197,15 @@ def test_released_pickles_open_and_give_their_outputs(path):
             model.get_params(deep=False).keys()
             == inspect.signature(type(model)).parameters.keys()
         )
-    with np.load(path.with_suffix(".resumed.npz")) as recorded:
-        expected = dict(recorded) | resumed(list(map(local_twin, cases)))
+    twins = resumed(list(map(local_twin, cases)))
+    with np.load(path.with_suffix(".resumed.npz")) as expected:
         found = resumed(cases)
-        assert found.keys() == set(recorded)
-    for name, value in found.items():
-        assert_close(value, expected[name], 1e-4)
+        assert found.keys() == set(expected)
+        for name, value in found.items():
+            assert_close(value, twins.get(name, expected[name]), 1e-4)
+            # Only LMNN's choice of coordinates takes it further from the record.
+            if name in twins and not name.endswith("LMNN"):
+                assert_close(value, expected[name], 5e-2)
 
 
 @pytest.mark.filterwarnings("ignore")
