@@ -26,7 +26,7 @@ from .schultz_joachims import SchultzJoachims, SchultzJoachims_Supervised
 from .scml import SCML, SCML_Supervised
 from .sdml import SDML, SDML_Supervised
 
-__version__ = "1.1.0"
+__version__ = "1.2.0.dev0"
 
 __all__ = [
     "GBLMNN",

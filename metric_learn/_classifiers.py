@@ -13,13 +13,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
+from ._data.blocks import total
+from ._data.rows import Rows
+from ._data.tuples import SIDES, Tuples
 from ._fitting.calibration import PairHistory, Scored, calibrate
 from ._numerics.arrays import Array
-from ._numerics.blocks import total
 from ._numerics.geometry import Geometry
-from ._numerics.rows import Rows
 from ._numerics.threads import threaded
-from ._numerics.tuples import SIDES, Tuples
 from ._typing import ClassifierMixin, Self, Strategy
 from ._util.calibration import Calibration
 from ._util.inputs import TUPLE_NAMES

@@ -9,14 +9,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._fitting.adapter import MatchMoments
+from ._data.moments import GroupedMoments, Moments
 from ._fitting.calibration import PairHistory, Reservoir, Scored
 from ._fitting.prior import PriorCoordinates
 from ._fitting.scatters import PairScatters, ScattersAndPrior
 from ._fitting.stream import Progress, Stream, snapshot
-from ._fitting.vetting import Adapter, Verdict
-from ._numerics.coordinates import Coordinates
-from ._numerics.moments import GroupedMoments, Moments
+from ._infonce.corpus import MatchMoments
+from ._infonce.fit import Adapter
+from ._infonce.validation import Verdict
+from ._neighborhood.coordinates import Coordinates
 from ._solvers import Adam
 from ._solvers.dual_averaging import DualAveraging
 from ._typing import ClassifierMixin
@@ -76,6 +77,7 @@ def from_stored(cls: type, stored: State) -> State:
     if "preprocessor_" in state:
         _migrate_0_7(cls, state)
     _migrate_1_0(state)
+    _migrate_1_1(state)
     return state
 
 
@@ -126,3 +128,12 @@ def _pop_stream_1_0(state: State) -> Any:
         moments, within = Moments(**state.pop("_moments_")), state.pop("_within_", None)
         return moments if within is None else GroupedMoments(within, moments)
     return DualAveraging(**state.pop("_state_")) if "_state_" in state else None
+
+
+def _migrate_1_1(state: State) -> None:
+    """Rename what version 1.1.0 stored under other names."""
+    if "_shares_" in state:
+        state["_responsibilities_"] = state.pop("_shares_")
+    if "leaves" in state.get("_predictor_", ()):
+        state["_predictor_"] = predictor = dict(state["_predictor_"])
+        predictor["corrections"] = predictor.pop("leaves")

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ._data.rows import Rows
 from ._numerics.arrays import Array
 from ._numerics.geometry import Euclidean, Geometry
-from ._numerics.rows import Rows
-from ._numerics.search import nearest
+from ._search.exact import nearest
 from ._util.inputs import check_rows, refuse_dask
 from ._util.params import check_n_neighbors
 from ._wrapped import unwrap

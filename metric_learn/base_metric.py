@@ -25,13 +25,14 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._data.moments import Moments
+from ._data.rows import Rows
 from ._numerics.arrays import Array, Matrix, as_dense, as_float, squared_norms
 from ._numerics.geometry import Distance, Geometry, InnerProduct, LinearDistance
-from ._numerics.moments import Moments
-from ._numerics.rows import Rows
-from ._numerics.search import all_scores, nearest, pair_scores
 from ._numerics.threads import threaded
 from ._pickles import from_stored, to_stored
+from ._search.exact import nearest
+from ._search.scores import all_scores, pair_scores
 from ._typing import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -42,12 +43,7 @@ from ._typing import (
 from ._util import params
 from ._util.features import check_features, refuse_other_columns, require_same_columns
 from ._util.frames import column_names
-from ._util.inputs import (
-    TUPLE_NAMES,
-    check_rows,
-    is_sparse,
-    refuse_dask,
-)
+from ._util.inputs import TUPLE_NAMES, check_rows, is_sparse, refuse_dask
 from ._util.limits import check_width
 from ._util.preprocessor import clone_sharing, load, look_up
 from ._util.training import NO_BATCHES, Accepts, Batching, measure_spread, read_training
@@ -430,10 +426,10 @@ class MahalanobisMixin(MetricTransformer):
         to sum to 1, so a column's unit does not enter.
         """
         check_is_fitted(self)
-        shares = squared_norms(as_float(self._map.T))
-        if self._spread_ is not None and (shares * self._spread_.scatter).any():
-            shares = shares * self._spread_.scatter
-        return shares / shares.sum()
+        importances = squared_norms(as_float(self._map.T))
+        if self._spread_ is not None and (importances * self._spread_.scatter).any():
+            importances = importances * self._spread_.scatter
+        return importances / importances.sum()
 
 
 class BilinearMixin(BaseMetricLearner):

@@ -7,186 +7,34 @@ Each row's neighbours under the metric then vote on its cluster.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Literal
 
-import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import pdist
-from sklearn.exceptions import ConvergenceWarning
 
-from ._fitting.cluster_starts import column_scalings, k_means, one_hot, steer
-from ._fitting.clustering import (
-    consult_neighbors,
-    expectation_maximisation,
-    row_weights,
-    search,
-)
+from ._cluster.constraints import Answers
+from ._cluster.fit import ClusteringProblem, fit_clusters
+from ._cluster.init import one_hot
+from ._cluster.inputs import check_answers, possible_clusters, warn_of_other_rows
+from ._cluster.queries import suggest
+from ._cluster.voting import Assigner
 from ._fitting.solver import Solver
-from ._numerics.answers import Answers, Graph, softmax
-from ._numerics.arrays import Array, group_sums, squared_norms
-from ._numerics.colouring import assign
-from ._numerics.linalg import RANK_TOLERANCE, with_rows
-from ._numerics.mixture import Whitened
-from ._numerics.moments import centre
-from ._numerics.questions import suggest
-from ._numerics.rows import Rows
-from ._numerics.sampling import projection_keys, sample_distinct_points
+from ._numerics.arrays import Array
 from ._numerics.threads import threaded
-from ._numerics.tuples import Tuples
-from ._numerics.votes import Assigner
-from ._solvers import Result
 from ._typing import ClusterMixin, Preprocessor, Seed, Self
 from ._util import params
-from ._util.answers import check_answers
 from ._util.fitting import atomic
 from ._util.messages import warn
 from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
-from .itml import ITMLProblem, fit_itml
 
 __all__ = ["ConstrainedClustering"]
 
 #: What ``n_init='auto'`` means, without and with an earlier model to start from.
 _COLD_STARTS, _WARM_STARTS = 10, 3
-#: The rows on which starts are tried, besides those that were asked about.
-_SEARCH_ROWS = 10_000
-#: The rows whose distances give ITML's bounds.
-_BOUNDS_SAMPLE = 200
-#: As a share of the spread, how far a transformer's second run may move the centres.
-_MOST_SHIFT = 0.1
-#: ITML only guides the starts, so it need not be accurate.
-_GUIDE = Solver("ITML", max_iter=1000, tol=0.01)
 
 _NOISE = params.Rule(
     "a number in [0, 0.5)", lambda v: params.FRACTION.accepts(v) and v < 0.5, float
 )
-
-
-@dataclass(frozen=True)
-class ClusteringProblem:
-    """The number of clusters, of new starts, and of neighbours that vote."""
-
-    n_clusters: int
-    n_init: int
-    n_neighbors: int
-
-
-@dataclass(frozen=True)
-class Clusters:
-    """The rows' clusters and chances of each, the metric, and the rule for new rows."""
-
-    labels: Array
-    shares: Array
-    components: Array
-    assigner: Assigner
-
-
-def _under_itml(X: Array, answers: Answers) -> Array:
-    """Return the rows in the metric that the answers alone suggest."""
-    gaps = squared_norms(np.subtract(*X[answers.pairs.T]))
-    answers = answers.select(gaps > RANK_TOLERANCE * squared_norms(X).mean())
-    if not len(answers):
-        return X
-    rows = Rows(X, np.arange(len(X))[:, None])
-    squares = pdist(sample_distinct_points(rows, _BOUNDS_SAMPLE), "sqeuclidean")
-    problem = ITMLProblem(bounds=np.percentile(squares, [5, 95]))
-    pairs = Tuples.unweighted(Rows(X, answers.pairs), answers.same)
-    return X @ fit_itml(problem, pairs, _GUIDE)[0].solution.T
-
-
-def _starts(
-    data: Whitened,
-    answers: Answers,
-    problem: ClusteringProblem,
-    earlier: Array | None,
-    rng: Generator,
-) -> Iterator[tuple[Whitened, Array, bool]]:
-    """Yield guesses of several kinds, as no one kind suits all data."""
-    plain = data.principal()
-    guided = _under_itml(plain, answers)
-    if earlier is not None:
-        yield data, earlier, True
-        yield data, steer(data, answers, earlier), True
-    for i in range(problem.n_init):
-        guess = k_means(plain if i % 4 == 3 else guided, problem.n_clusters, rng)
-        yield data, steer(data, answers, guess) if i % 2 else guess, False
-
-
-def fit_clusters(
-    problem: ClusteringProblem,
-    X: Array,
-    answers: Answers,
-    solver: Solver,
-    earlier: Array | None = None,
-) -> Result[Clusters]:
-    """Cluster the rows; `earlier` holds their chances under an earlier model."""
-    rng, graph = solver.rng(), Graph.of(answers, problem.n_clusters)
-    rows = np.arange(len(X))
-    if len(X) > _SEARCH_ROWS:
-        # The extremes see to it that the sample varies wherever the rows do.
-        kept = np.r_[graph.rows, X.argmin(axis=0), X.argmax(axis=0)]
-        rows = np.union1d(kept, rng.choice(len(X), _SEARCH_ROWS, replace=False))
-    among, start = answers.among(rows), None if earlier is None else earlier[:, rows]
-    links = Graph.of(among, problem.n_clusters)
-    weights = row_weights(links, len(rows))
-    spaces = [
-        Whitened.of(X[rows], units, weights) for units in column_scalings(X, answers)
-    ]
-    guesses = chain(*(_starts(space, among, problem, start, rng) for space in spaces))
-    plain = centre(spaces[-1].principal())[1]
-    result = solver.run(search, guesses, plain, among, links, tol=solver.tol)
-    data, shares = result.solution
-    if len(rows) < len(X):
-        logits = data.mixture(shares).logits((X - data.mean) @ data.basis)
-        data = Whitened.of(X, data.units, row_weights(graph, len(X)))
-        shares = expectation_maximisation(
-            data, graph, softmax(logits), max_iter=solver.max_iter, tol=solver.tol
-        ).solution
-    if earlier is not None:
-        # Each cluster takes the number of the earlier one that it is most like.
-        shares = shares[linear_sum_assignment(earlier @ shares.T, maximize=True)[1]]
-    model = consult_neighbors(data, answers, graph, shares, problem.n_neighbors, rng)
-    labels, shares = assign(model.logits(X), graph, rng)
-    root = data.mixture(one_hot(labels, problem.n_clusters)).root()
-    components = with_rows(root @ data.basis.T, X.shape[1])
-    return result.with_solution(Clusters(labels, shares, components, model))
-
-
-def _possible_clusters(n_clusters: int, X: Array, answers: Answers) -> int:
-    """Return how many of the clusters can have rows."""
-    if n_clusters > len(X):
-        raise ValueError(f"n_samples={len(X)} should be >= n_clusters={n_clusters}.")
-    graph = Graph.of(answers, n_clusters)
-    n_groups = len(X) - len(graph.rows) + len(np.unique(graph.group))
-    widths = np.ptp(X, axis=0)
-    keys = projection_keys((X - X[0]) / np.where(widths > 0, widths, 1))
-    # Duplicates are told apart only by an answer.
-    n_parted = np.equal(*keys[answers.pairs[~answers.same].T]).sum()
-    n_distinct = len(np.unique(keys)) + int(n_parted)
-    possible = min(n_clusters, n_groups, n_distinct)
-    if possible < n_clusters:
-        warn(
-            f"Only {possible} of n_clusters={n_clusters} clusters can be formed, as "
-            "the other rows are duplicates or were answered to be the same.",
-            ConvergenceWarning,
-        )
-    return possible
-
-
-def _warn_of_other_rows(Z: Array, labels: Array, centres: Array) -> None:
-    """Check that centred, embedded rows still have the means that they had in `fit`."""
-    sizes = np.bincount(labels)
-    shifts = group_sums(Z, labels, len(sizes)) / sizes[:, None] - centres
-    if sizes @ squared_norms(shifts) > _MOST_SHIFT**2 * squared_norms(Z).sum():
-        warn(
-            "X does not look like the rows that were given to fit, which the answers "
-            "refer to. Pass them in the same order, after the same transformers."
-        )
 
 
 class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
@@ -325,7 +173,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         warm = self.warm_start and self._has_model()
         points = self._read(X, Accepts(), warm=warm).read()
         answers = check_answers(pairs, pair_y, points, self.noise)
-        n_clusters = _possible_clusters(self.n_clusters, points, answers)
+        n_clusters = possible_clusters(self.n_clusters, points, answers)
         earlier = None
         if warm and len(self.cluster_centers_) == n_clusters:
             earlier = Assigner(**self._assigner_).probabilities(points).T
@@ -348,7 +196,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         self.components_ = found.components
         self.n_iter_, self.converged_ = result.n_iter, result.converged
         self._assigner_, self._answers_ = vars(found.assigner), vars(answers)
-        self._shares_ = found.shares
+        self._responsibilities_ = found.responsibilities
         return self
 
     def fit_predict(
@@ -443,6 +291,6 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
             )
         model = Assigner(**self._assigner_)
         Z = rows.map(model.embed).stack((model.space.shape[1],))
-        _warn_of_other_rows(Z, self.labels_, model.embed(self.cluster_centers_))
+        warn_of_other_rows(Z, self.labels_, model.embed(self.cluster_centers_))
         answers = Answers(**self._answers_)
-        return suggest(Z, self._shares_, self.labels_, answers, n_pairs)
+        return suggest(Z, self._responsibilities_, self.labels_, answers, n_pairs)

@@ -7,29 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._data import draws
+from ._data.classes import Classes
+from ._data.copies import merge_equal
+from ._data.rows import Rows
 from ._fitting.from_labels import neighbor_triplets, sample_pairs
-from ._numerics import draws
+from ._infonce.batches import PairMatches
 from ._numerics.arrays import Array, as_dense
-from ._numerics.classes import Classes
-from ._numerics.gallery import Gallery
 from ._numerics.geometry import Geometry
-from ._numerics.matches import PairMatches, merge_equal
-from ._numerics.rows import Rows
-from ._numerics.search import iter_nearest_to_depths
 from ._numerics.threads import threaded
+from ._search.exact import iter_nearest_to_depths
+from ._search.gallery import Gallery
 from ._typing import BaseEstimator, Deprecated, Seed
 from ._util.inputs import check_rows, is_sparse, refuse_dask
 from ._util.labels import check_class_codes, check_vector, encode_labels
 from ._util.limits import check_n_tuples
 from ._util.messages import warn
-from ._util.params import (
-    COUNT,
-    LABEL,
-    NONE,
-    check_rng,
-    respell,
-    warn_of_old_spelling,
-)
+from ._util.params import COUNT, LABEL, NONE, check_rng, respell, warn_of_old_spelling
 from ._util.preprocessor import check_positions
 from ._util.values import as_array, as_keys
 
@@ -305,7 +299,7 @@ def wrap_pairs(X: ArrayLike, constraints: Sequence[ArrayLike]) -> tuple[Array, A
 
 
 @threaded
-def _nearest_strangers(
+def _nearest_negatives(
     geometry: Geometry, points: Rows, pairs: Array, n_negatives: int
 ) -> Array:
     """Return for each pair the rows of the nearest documents that its query lacks."""
@@ -382,5 +376,5 @@ def hard_negatives(
     check_n_tuples(len(index) * n_negatives, "n_negatives")
     geometry, points = comparable(estimator, X, "X")
     index = check_positions(index, len(points), "pairs")
-    negatives = _nearest_strangers(geometry, points, index, n_negatives)
+    negatives = _nearest_negatives(geometry, points, index, n_negatives)
     return np.column_stack([np.repeat(index, n_negatives, axis=0), negatives.ravel()])

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._data.moments import Moments
+from ._data.rows import Rows
+from ._data.units import column_units, faint_columns, in_units
 from ._fitting.stream import Stream
 from ._numerics.arrays import Array, squared_norms
 from ._numerics.linalg import pseudo_inverse_root, shrunk, square_root_of
-from ._numerics.moments import Moments
-from ._numerics.rows import Rows
-from ._numerics.units import column_units, faint_columns, in_units
 from ._typing import Preprocessor, Self
 from ._util.features import fitted_columns
 from ._util.fitting import atomic

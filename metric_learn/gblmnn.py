@@ -14,33 +14,19 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from ._data.labelled import Labelled
+from ._data.moments import centre
+from ._data.rows import Rows
+from ._data.units import point_units
 from ._fitting.holdout import Holdout
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import (
-    TILE_SIZE,
-    Array,
-    Matrix,
-    as_dense,
-    group_sums,
-    single_if_safe,
-    slices,
-)
-from ._numerics.blocks import total
+from ._neighborhood.hinge import embedding_loss
+from ._neighborhood.margins import target_neighbors
+from ._neighborhood.trees import fit_tree, predict_tree
+from ._numerics.arrays import Array, Matrix, as_dense, single_if_safe
 from ._numerics.geometry import Distance, Euclidean, Geometry
-from ._numerics.labelled import Labelled
 from ._numerics.linalg import inverse_spread
-from ._numerics.margins import (
-    MarginLoss,
-    impostor_search,
-    target_differences,
-    target_neighbors,
-)
-from ._numerics.moments import centre
-from ._numerics.rows import Rows
-from ._numerics.threads import parallel_map
-from ._numerics.trees import fit_tree, predict_tree
-from ._numerics.units import point_units
 from ._solvers import Result
 from ._solvers.early_stopping import early_stopping
 from ._solvers.lbfgs import has_settled
@@ -62,37 +48,6 @@ _FLOOR = 0.01
 _RATE_CUT, _RATE_GROWTH = 2, 1.1
 #: At this share of `learning_rate`, no tree helps any more.
 _LEAST_RATE = 1e-4
-#: Each tile returns a whole gradient, so tiles are larger than a cache would like.
-_TILE_SIZE, _LEAST_TILE_ROWS = 8 * TILE_SIZE, 32
-
-
-def embedding_loss(
-    labels: Array, targets: Array, mu: float, Z: Array
-) -> tuple[float, Array]:
-    """Return LMNN's loss of points sorted by class, and its gradient by each point."""
-    n, (exists, pulls) = len(Z), target_differences(Z, targets)
-    margins = MarginLoss(np.einsum("kij,kij->ki", pulls, pulls), exists, mu)
-    search = impostor_search(Z, labels, margins.reach.max(axis=0))
-    counts = np.empty_like(margins.reach)
-    extended = np.column_stack([Z, np.ones(n, Z.dtype)])
-
-    def push(rows: slice) -> tuple[float, Array]:
-        """Return the hinges, and each point's weighted sum of its partners."""
-        pairs, distances = search(rows)
-        hinge, counts[:, rows], active = margins.hinges(pairs, distances)
-        W = pairs.matrix(active, n)
-        partners = W.T @ extended[rows]
-        partners[rows] += W @ extended
-        return hinge, partners
-
-    parts = slices(n, max(_LEAST_TILE_ROWS, _TILE_SIZE // n))
-    hinge, partners = total(parallel_map(push, parts))
-    loss, weights = margins.total(hinge, counts)
-    gradient = margins.push * (partners[:, -1:] * Z - partners[:, :-1])
-    pulls *= weights[..., None]
-    gradient -= pulls.sum(axis=0)
-    gradient += group_sums(pulls[exists], targets.T[exists], n)
-    return loss, 2 * gradient
 
 
 @dataclass(eq=False)

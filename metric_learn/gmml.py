@@ -15,13 +15,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _PairsClassifierMixin
+from ._data.units import in_units, invertible
 from ._fitting.from_labels import draw_pairs
 from ._fitting.scatters import ScattersAndPrior, sum_with_prior
 from ._fitting.stream import Stream, snapshot
 from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.linalg import fix_signs, square_root_of, within_whitening
-from ._numerics.units import in_units, invertible
 from ._typing import Preprocessor, Prior, Seed, Self
 from ._util import params
 from ._util.calibration import check_calibration

@@ -19,13 +19,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _TripletsClassifierMixin
+from ._data.rows import Rows
+from ._data.tuples import Tuples
 from ._fitting.from_labels import draw_triplets
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import TILE_SIZE, Array, Matrix, as_float, row_dots, slices
 from ._numerics.geometry import Geometry, InnerProduct
-from ._numerics.rows import Rows
-from ._numerics.tuples import Tuples
 from ._solvers import Report, Result
 from ._solvers.early_stopping import early_stopping, follow
 from ._solvers.frank_wolfe import Survey, frank_wolfe
@@ -80,9 +80,9 @@ class SparseTriplets:
         z = self._column(atom[0]) + atom[2] * self._column(atom[1])
         return (scale * z).take(self._a) * (z.take(self._b) - z.take(self._c))
 
-    def _embed(self, shares: dict[Atom, float]) -> Matrix:
+    def _embed(self, coefficients: dict[Atom, float]) -> Matrix:
         d = self.points.shape[1]
-        return as_float((_factor(shares, np.arange(d), d) @ self._columns).T)
+        return as_float((_factor(coefficients, np.arange(d), d) @ self._columns).T)
 
     def gains(self, Z: Matrix, urgency: Array) -> Array:
         """Return the weighted sum of the margins that each column of `Z` gives."""
@@ -119,9 +119,9 @@ class SparseTriplets:
             j = int(merit.argmax())
         return min(i, j), max(i, j), 1 if together[j] > 0 else -1
 
-    def error(self, shares: dict[Atom, float]) -> float:
+    def error(self, coefficients: dict[Atom, float]) -> float:
         """Return the share of triplets in the wrong order; a tie counts as half."""
-        Z = self._embed(shares)
+        Z = self._embed(coefficients)
         margins = np.concatenate(
             [
                 row_dots(Z[self._a[part]], Z[self._b[part]] - Z[self._c[part]])
@@ -133,11 +133,13 @@ class SparseTriplets:
         return self.weights @ (1 - np.sign(margins)) / 2
 
 
-def _factor(shares: dict[Atom, float], features: Array, n_features: int) -> Matrix:
+def _factor(
+    coefficients: dict[Atom, float], features: Array, n_features: int
+) -> Matrix:
     """Return the sparse L for which LᵀL is the weighted sum of the atoms."""
     atoms, roots = (
-        np.array(list(shares), int).reshape(-1, 3),
-        np.sqrt(list(shares.values())),
+        np.array(list(coefficients), int).reshape(-1, 3),
+        np.sqrt(list(coefficients.values())),
     )
     rows = np.tile(np.arange(len(atoms)), 2)
     entries = (
@@ -225,8 +227,8 @@ def fit_hdsl(
     result = solver.run(
         _search, problem, scales, stop_early, solver.rng(), tol=solver.tol
     )
-    used, shares = result.solution
-    L = np.sqrt(used) * _factor(shares, features, triplets.n_features)
+    used, coefficients = result.solution
+    L = np.sqrt(used) * _factor(coefficients, features, triplets.n_features)
     return result.with_solution(L), float(used)
 
 

@@ -8,8 +8,6 @@ the batch's documents that are neither known matches of q, nor q itself.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -18,20 +16,16 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _PairsClassifierMixin
-from ._fitting.adapter import Corpus
+from ._data.rows import Rows
+from ._data.tuples import Tuples
 from ._fitting.solver import Solver
 from ._fitting.stream import Stream, snapshot
-from ._fitting.vetting import Adapter, AdapterProblem, fit_adapter, update_adapter
+from ._infonce.corpus import Corpus
+from ._infonce.fit import Adapter, AdapterProblem, learn_adapter
+from ._infonce.output import adapter_distance, order_components
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.geometry import Geometry, UnitDistance
-from ._numerics.labelled import Labelled
-from ._numerics.linalg import eigh
-from ._numerics.matches import ClassMatches, PairMatches, merge_equal
-from ._numerics.rows import Rows
-from ._numerics.tuples import Tuples
-from ._numerics.units import invertible, point_units, tuple_units
-from ._solvers import Result
 from ._typing import Preprocessor, Seed, Self, Sides
 from ._util import params
 from ._util.calibration import check_calibration
@@ -41,8 +35,6 @@ from ._util.supervision import labelled, weighted
 from ._util.training import Accepts, Batching, read_training
 from .base_metric import MetricTransformer, embed_rows
 
-#: The points of each side whose embedding orders the components, at most.
-_ORDER_SAMPLE = 2048
 #: With matches alone a threshold is only rough, so this many serve to calibrate it.
 _ROUGH_SAMPLE = 512
 
@@ -51,84 +43,6 @@ _RULES = {
     "sides": params.one_of("shared", "query", "separate"),
     "temperature": params.AUTO | params.POSITIVE,
 }
-
-
-def _pair_corpus(pairs: Tuples, units: Array) -> Corpus:
-    points, numbers = merge_equal(pairs.rows.points(), units)
-    similar = np.asarray(pairs.similar)
-    return Corpus(
-        points,
-        PairMatches.of(numbers.reshape(-1, 2), pairs.weights, similar, len(points)),
-    )
-
-
-def _class_corpus(data: Labelled, units: Array) -> Corpus:
-    assert data.weights is not None
-    points, numbers = merge_equal(data.points, units)
-    return Corpus(points, ClassMatches.of(numbers, data.target, data.weights))
-
-
-def _learn(
-    problem: AdapterProblem,
-    data: Tuples | Labelled,
-    solver: Solver,
-    earlier: Adapter | None,
-    validation: Tuples | None = None,
-    *,
-    streaming: bool = False,
-) -> tuple[Result[Adapter | None], Corpus]:
-    """Fit or update the adapter. Also return the distinct points and their matches."""
-    if earlier and not (streaming or earlier.verdict.is_better):
-        # A rejected map has seen these held-out queries, and would now pass on them.
-        earlier = None
-    if isinstance(data, Tuples):
-        units = earlier.units if earlier else tuple_units(data)
-        corpus = _pair_corpus(data, units)
-    else:
-        units = earlier.units if earlier else point_units(data)
-        corpus = _class_corpus(data, units)
-    if streaming and earlier:
-        return update_adapter(problem, corpus, solver, earlier), corpus
-    if len(corpus.points) < 2:
-        raise ValueError(
-            "The points are all identical, so there is no distance to learn."
-        )
-    if problem.sides == "query":  # the documents stay as they are, in their own units
-        units = np.ones_like(units)
-    judge = None if validation is None else _pair_corpus(validation, units)
-    return fit_adapter(problem, corpus, units, solver, judge, earlier), corpus
-
-
-def _unordered(adapter: Adapter | None, sides: Sides, n_features: int) -> UnitDistance:
-    """Return the adapter's distance, or the cosine's if it does not beat that."""
-    identity, zero = np.eye(n_features), np.zeros(n_features)
-    if adapter is None or not adapter.verdict.is_better:
-        return UnitDistance(identity, zero, identity, zero)
-    maps = adapter.maps.transpose(0, 2, 1) * adapter.units
-    means = adapter.means / invertible(adapter.units)
-    L = identity if sides == "query" else maps[-1]
-    return UnitDistance(L, means[1], maps[0], means[0])
-
-
-def _ordered(model: UnitDistance, corpus: Corpus, n_components: int) -> UnitDistance:
-    """Rotate the output to the axes that matches share most, and keep the first."""
-    pairs, _ = corpus.matches.sample_matches(_ORDER_SAMPLE, np.random.default_rng(0))
-    if not len(pairs):
-        pairs = np.tile(np.arange(len(corpus.points))[:_ORDER_SAMPLE, None], 2)
-    axes = eigh(
-        corpus.points.select(pairs).map(partial(_output_scatter, model)).reduce()
-    )[1]
-    top = axes[:, :n_components].T
-    return replace(
-        model,
-        components=top @ model.components,
-        query_components=top @ model.query_components,
-    )
-
-
-def _output_scatter(model: UnitDistance, pair: tuple[Array, Array]) -> Array:
-    U, V = model.encode_queries(pair[0]), model.encode_gallery(pair[1])
-    return (U + V).T @ (U + V)
 
 
 def _check_size(n_components: int | None, sides: Sides, n_features: int) -> int:
@@ -166,9 +80,9 @@ class _AdapterMixin(_IterativeMixin, MetricTransformer):
         self, adapter: Adapter | None, corpus: Corpus, sides: Sides, n_components: int
     ) -> None:
         """Set the fitted attributes from the adapter."""
-        model = _unordered(adapter, sides, corpus.points.n_features)
+        model = adapter_distance(adapter, sides, corpus.points.n_features)
         if sides != "query":
-            model = _ordered(model, corpus, n_components)
+            model = order_components(model, corpus, n_components)
         self.components_, self.mean_ = model.components, model.mean
         self.query_components_: Array = model.query_components
         self.query_mean_: Array = model.query_mean
@@ -208,7 +122,8 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         valid.
     temperature : float or 'auto', default='auto'
         The softmax's τ. 'auto' is an eighth of how far a match's cosine stands above a
-        stranger's, and at most 0.07; less with known mismatches, or sides='query'.
+        random document's, and at most 0.07; less with known mismatches, or with
+        sides='query'.
     validation_fraction : float or None, default=0.1
         The share of the queries on which training is judged, before it ends on all of
         them. None holds nothing out, so nothing guards against overfitting.
@@ -217,7 +132,7 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
     tol : float, default=0.01
         Stop once a round changes the held-out queries' mean log rank by less than this.
     batch_size : int, default=1024
-        The queries in each step. Their documents are each other's rivals.
+        The queries in each step. Their documents are each other's negatives.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
@@ -367,7 +282,9 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         validation = self._validation(pairs_val, y_val)
         warm = warm and not self._stream_.changed(sides=self.sides)
         earlier = self._stream_.state if warm else None
-        result, corpus = _learn(self._problem(), data, solver, earlier, validation)
+        result, corpus = learn_adapter(
+            self._problem(), data, solver, earlier, validation
+        )
         self._adopt(result.solution, corpus, self.sides, size)
         self._stream_ = Stream(result.solution, fixed=snapshot(sides=self.sides))
         self._record(result)
@@ -415,7 +332,7 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         rows = read_training(self, pairs, _PAIRS, resume=True)
         size = _check_size(self.n_components, self.sides, rows.n_features)
         batch = self._label(rows, _labels(y, rows), sample_weight, classes, resume=True)
-        result, corpus = _learn(
+        result, corpus = learn_adapter(
             self._problem(), batch, solver, stream.state, streaming=True
         )
         self._adopt(result.solution, corpus, self.sides, size)
@@ -436,7 +353,8 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         The dimension of the embedding. None keeps `n_features`.
     temperature : float or 'auto', default='auto'
         The softmax's τ. 'auto' is an eighth of how far a match's cosine stands above a
-        stranger's, and at most 0.07; less with known mismatches, or sides='query'.
+        random document's, and at most 0.07; less with known mismatches, or with
+        sides='query'.
     validation_fraction : float or None, default=0.1
         The share of the queries on which training is judged, before it ends on all of
         them. None holds nothing out, so nothing guards against overfitting.
@@ -445,7 +363,7 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
     tol : float, default=0.01
         Stop once a round changes the held-out queries' mean log rank by less than this.
     batch_size : int, default=1024
-        The queries in each step. Their documents are each other's rivals.
+        The queries in each step. Their documents are each other's negatives.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
@@ -544,7 +462,7 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         size = params.check_n_components(self.n_components, points.n_features)
         data = weighted(labelled(points, y, unlabeled=self.unlabeled), sample_weight)
         earlier = self._stream_.state if self.warm_start else None
-        result, corpus = _learn(self._problem(), data, solver, earlier)
+        result, corpus = learn_adapter(self._problem(), data, solver, earlier)
         self._adopt(result.solution, corpus, "shared", size)
         self._stream_ = Stream(result.solution)
         return self._record(result)
@@ -578,7 +496,7 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         points = read_training(self, X, _POINTS, resume=True)
         size = params.check_n_components(self.n_components, points.n_features)
         batch = weighted(labelled(points, y, unlabeled=self.unlabeled), sample_weight)
-        result, corpus = _learn(
+        result, corpus = learn_adapter(
             self._problem(), batch, solver, stream.state, streaming=True
         )
         self._adopt(result.solution, corpus, "shared", size)

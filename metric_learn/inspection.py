@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ._data.rows import Rows
 from ._numerics.arrays import Array, as_dense
 from ._numerics.geometry import Geometry
-from ._numerics.rows import Rows
 from ._numerics.threads import threaded
 from ._ranking import comparable
 from ._typing import BaseEstimator

@@ -9,110 +9,38 @@ variables eliminated.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import pdist
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _PairsClassifierMixin
 from ._fitting.from_labels import draw_pairs, stream_from_labels
-from ._fitting.prior import (
-    PriorCoordinates,
-    PriorProblem,
-    fit_near_prior,
-    sample_of,
-    stream_if_large,
-    stream_root,
-    update_near_prior,
-)
+from ._fitting.itml import ITMLProblem, fit_itml, update_itml
+from ._fitting.prior import PriorCoordinates, stream_if_large
 from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import Array, Objective
-from ._numerics.blocks import penalised
-from ._numerics.rows import Rows
-from ._numerics.sampling import sample_distinct_points
-from ._numerics.tuples import Tuples, TupleStream
-from ._solvers import TAIL, Report, Result, lbfgs
+from ._numerics.arrays import Array
 from ._typing import Deprecated, Preprocessor, Prior, Seed, Self, SolverName
 from ._util import params
 from ._util.calibration import check_calibration
 from ._util.fitting import atomic
-from ._util.matrices import prior_root
 from ._util.supervision import labelled
 from ._util.training import Accepts, Batching
 from ._util.values import check_array
 from .base_metric import MahalanobisMixin
 
-#: Distinct points whose distances give the default bounds.
-_BOUNDS_SAMPLE = 400
-#: The twin's default pairs of each sign are at least this many, or the luck of the
+#: By default, at least this many pairs of each sign are drawn, or the luck of the
 #: draw would decide the metric.
 _LEAST_PAIRS = 2000
 #: A near bound of 0, "as close as can be", becomes this share of the far one.
 _LEAST_BOUND = 1e-9
-#: The weights of the slack that lead to hard bounds. Higher ones defeat float64.
-_HARDENING = 10.0 ** np.arange(9)
-#: Bounds count as met once the slack is this share of what `tol` allows.
-_SLACK_SHARE = 0.1
 
 _PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
 _RULES = {"gamma": params.POSITIVE | params.INFINITY}
-
-
-def itml_slack(
-    bounds: Array, gamma: float, squared: Array, similar: Array, weights: Array
-) -> tuple[float, Array]:
-    """Return the slack term, and its derivative by each squared distance."""
-    bound = np.where(similar, *bounds)
-    r = squared / bound
-    # A ratio of 1 costs nothing. Identical points drawn as dissimilar get it too.
-    r[((r > 1) != similar) | (r == 0)] = 1
-    weights = gamma * weights
-    return float(np.sum(weights * (r - np.log(r) - 1))), weights * (1 - 1 / r) / bound
-
-
-def _stiffness(scale: float, similar: Array, weights: Array) -> Array:
-    return scale * weights * similar
-
-
-def _default_bounds(pairs: Rows, root: Array) -> Array:
-    points = sample_distinct_points(pairs, _BOUNDS_SAMPLE)
-    if len(points) < 2:
-        raise ValueError("The points of the pairs are all identical.")
-    return np.percentile(pdist((points - points[0]) @ root.T, "sqeuclidean"), [5, 95])
-
-
-def _enforce_bounds(
-    loss: Objective,
-    divergence: Objective,
-    start: Array,
-    *,
-    max_iter: int,
-    tol: float,
-    report: Report,
-) -> Result[Array]:
-    """Raise the weight of the slack until next to none is left."""
-    history: list[float] = []
-    for weight in _HARDENING:
-        result = lbfgs(
-            penalised(loss, divergence, weight),
-            start,
-            max_iter=max_iter - len(history),
-            tol=TAIL**2 * tol,
-            report=report,
-        )
-        start, history = result.solution, history + result.history
-        # The slack term also estimates how far the objective is below its limit.
-        feasible = weight * loss(start)[0] <= _SLACK_SHARE * tol * divergence(start)[0]
-        if feasible or len(history) == max_iter:
-            return Result(start, history, feasible)
-    reason = "no metric was found that meets every bound. Use a finite gamma"
-    return Result(start, history, converged=False, reason=reason)
 
 
 def _check_bounds(bounds: ArrayLike | None) -> Array | None:
@@ -122,71 +50,6 @@ def _check_bounds(bounds: ArrayLike | None) -> Array | None:
     if near < 0 or far <= 0:
         raise ValueError(f"bounds must be positive, got {checked}.")
     return np.array([near or _LEAST_BOUND * far, far])
-
-
-@dataclass(frozen=True)
-class ITMLProblem:
-    """The weight of the slack, the prior, and the bounds; None takes the default."""
-
-    gamma: float = 1.0
-    prior: Prior = "identity"
-    bounds: Array | None = None
-
-    def pose(self, pairs: Tuples, root: Array) -> tuple[PriorProblem, Array]:
-        """Return the problem for a root of the prior, and the bounds that it uses."""
-        bounds = (
-            _default_bounds(pairs.rows, root) if self.bounds is None else self.bounds
-        )
-        gamma = 1.0 if self.gamma == np.inf else self.gamma  # see _enforce_bounds
-        loss = partial(itml_slack, bounds, gamma)
-        return PriorProblem(root, loss, partial(_stiffness, gamma / bounds[0])), bounds
-
-    def refuse_hard_bounds(self) -> None:
-        """Raise an error for what batches cannot enforce."""
-        if self.gamma == np.inf:
-            raise ValueError(
-                "gamma=inf cannot be met batch by batch. Use a finite gamma, or fit "
-                "with solver='lbfgs'."
-            )
-
-
-def fit_itml(
-    problem: ITMLProblem,
-    pairs: Tuples | TupleStream,
-    solver: Solver,
-    earlier: Array | None = None,
-) -> tuple[Result[Array], Array]:
-    """Return the components, and the bounds that were used."""
-    if isinstance(pairs, TupleStream):
-        problem.refuse_hard_bounds()
-    sample = sample_of(pairs)
-    root = prior_root(problem.prior, sample, solver.rng())
-    posed, bounds = problem.pose(sample, root)
-    if problem.gamma < np.inf:
-        return fit_near_prior(posed, pairs, solver, earlier), bounds
-    coordinates = posed.coordinates(sample, span=True)
-    loss, start = posed.loss(coordinates, sample), coordinates.start(earlier)
-    result = solver.run(
-        _enforce_bounds, loss, coordinates.divergence, start, tol=solver.tol
-    )
-    return result.with_solution(coordinates.components(result.solution)), bounds
-
-
-def update_itml(
-    problem: ITMLProblem,
-    batch: Tuples,
-    solver: Solver,
-    earlier: Array | None,
-    progress: Progress[PriorCoordinates],
-) -> tuple[Result[Array], Array, Progress[PriorCoordinates]]:
-    """Return the same after one more batch of a stream, and its progress."""
-    problem.refuse_hard_bounds()
-    rng = solver.rng()
-    posed, bounds = problem.pose(
-        batch, stream_root(problem.prior, batch, progress, rng)
-    )
-    result, progress = update_near_prior(posed, batch, solver, earlier, progress, rng)
-    return result, bounds, progress
 
 
 def _solver(model: ITML | ITML_Supervised, seed: Seed) -> Solver:

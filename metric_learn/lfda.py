@@ -15,15 +15,16 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._data.blocks import total
+from ._data.classes import Classes
+from ._data.labelled import Labelled
+from ._data.moments import Moments, centre
+from ._data.units import in_units, point_units
 from ._mixins import _SupervisedMixin
-from ._numerics.arrays import Array, tiles
-from ._numerics.blocks import total
-from ._numerics.classes import Classes, distance_factors
-from ._numerics.labelled import Labelled
+from ._numerics.arrays import Array, decay, tiles
 from ._numerics.linalg import fix_signs, shrunk, with_rows, within_whitening
-from ._numerics.moments import Moments, centre
 from ._numerics.threads import parallel_map
-from ._numerics.units import in_units, point_units
+from ._search.brute import distance_factors
 from ._typing import Preprocessor, Self
 from ._util import params
 from ._util.fitting import atomic
@@ -33,8 +34,6 @@ from .base_metric import MahalanobisMixin
 
 #: The neighbour that sets a point's scale, as in the paper.
 _DEFAULT_K = 7
-#: Smaller exponents add nothing, and lead to subnormal numbers, which are very slow.
-_LOWEST_EXPONENT = -200
 
 
 def _local_scatter(X: Array, k: int) -> Array:
@@ -55,8 +54,7 @@ def _local_scatter(X: Array, k: int) -> Array:
     extended = np.column_stack([X, np.ones(len(X))]) * apart[:, None]
 
     def tile_scatter(rows: slice) -> Array:
-        tile = left[rows] @ right
-        sums = np.exp(tile.clip(_LOWEST_EXPONENT, 0, out=tile), out=tile) @ extended
+        sums = decay(left[rows] @ right) @ extended
         return extended[rows, :-1].T @ (sums[:, -1:] * X[rows] - sums[:, :-1])
 
     local = total(parallel_map(tile_scatter, parts))

@@ -14,16 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from ._data.labelled import Labelled
+from ._data.moments import centre
+from ._data.rows import Rows
+from ._data.sampling import projection_keys
+from ._data.units import point_units
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, scatter, squared_norms
-from ._numerics.classes import TIE_MARGIN, class_neighbors
-from ._numerics.labelled import Labelled
 from ._numerics.linalg import psd_root
-from ._numerics.moments import centre
-from ._numerics.rows import Rows
-from ._numerics.sampling import projection_keys
-from ._numerics.units import point_units
+from ._search.brute import TIE_MARGIN, class_neighbors
 from ._solvers import TAIL, Result, lbfgs
 from ._typing import Preprocessor, Self
 from ._util import params
@@ -54,14 +54,14 @@ class LMkNNObjective:
     def __call__(self, A: Array) -> tuple[float, Array]:
         """Return the objective and its gradient."""
         predicted, labels = self.predictions @ A.T, self.Y @ A.T
-        rivals = [
+        negatives = [
             squared_norms(predicted - labels[others]) for others in self.neighbors.T
         ]
-        excess = self._label_losses + squared_norms(predicted - labels) - rivals
+        excess = self._label_losses + squared_norms(predicted - labels) - negatives
         worst = self.neighbors[np.arange(len(labels)), excess.argmax(axis=0)]
         slack, weight = np.maximum(excess.max(axis=0), 0), self.C / len(labels)
-        own, rival = self.predictions - self.Y, self.predictions - self.Y[worst]
-        slope = scatter(own, slack) - scatter(rival, slack)
+        own, negative = self.predictions - self.Y, self.predictions - self.Y[worst]
+        slope = scatter(own, slack) - scatter(negative, slack)
         return np.vdot(A, A) / 2 + weight * (slack @ slack), A + 4 * weight * A @ slope
 
 
@@ -121,7 +121,7 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     Parameters
     ----------
     n_neighbors : int, default=10
-        The Euclidean neighbours whose label vectors are the rivals.
+        The Euclidean neighbours whose label vectors are the negatives.
     C : float, default=10.0
         The weight of the violated margins.
     max_iter : int, default=1000

@@ -6,44 +6,30 @@ target neighbours j (the nearest of its class) and all points l of other classes
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._fitting.neighborhood import (
-    LOSS_FLOOR,
-    LossMaker,
-    NeighborhoodProblem,
-    Shrinkage,
-    fit_neighborhood,
-    is_stochastic,
-    load_sorted,
-    starting_point,
-    update_neighborhood,
-)
+from ._data.blocks import penalised
+from ._data.labelled import Labelled
+from ._data.rows import Rows
+from ._data.units import point_units
 from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import Array, Objective, as_float, squared_norms, tiles
-from ._numerics.blocks import penalised, total
-from ._numerics.cells import is_flat
-from ._numerics.coordinates import Coordinates
-from ._numerics.labelled import Labelled
-from ._numerics.margins import (
-    Impostors,
-    MarginLoss,
-    cell_loss,
-    impostor_search,
-    in_blocks,
-    target_neighbors,
-)
-from ._numerics.rows import Rows
-from ._numerics.threads import parallel_map
-from ._numerics.units import point_units
+from ._neighborhood.coordinates import Coordinates
+from ._neighborhood.fit import fit_neighborhood, update_neighborhood
+from ._neighborhood.hinge import LMNNLoss, local_loss
+from ._neighborhood.margins import target_neighbors
+from ._neighborhood.partition import is_flat
+from ._neighborhood.problem import LOSS_FLOOR, LossMaker, NeighborhoodProblem, Shrinkage
+from ._neighborhood.setup import load_sorted, starting_point
+from ._neighborhood.stochastic import is_stochastic
+from ._numerics.arrays import Array, Objective, as_float
 from ._solvers import Result
 from ._solvers.working_set import working_set_lbfgs
 from ._typing import Deprecated, Init, Preprocessor, Seed, Self, SolverName
@@ -53,11 +39,6 @@ from ._util.supervision import classified
 from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
 
-#: The working set also holds the pairs up to this share beyond a point's squared reach:
-#: the less, the less the metric has moved since the last set.
-_LEAST_SLACK, _MOST_SLACK = 0.08, 0.3
-#: Its size limit (64 MB). Beyond that, every evaluation searches all pairs.
-_MAX_PAIRS = 4_000_000
 #: With few points each kink matters, and progress comes in spurts. So it is judged
 #: over iterations that together see this many points, within bounds.
 _WINDOW_POINTS, _LEAST_WINDOW, _MOST_WINDOW = 3000, 5, 20
@@ -68,75 +49,6 @@ _BLEND = 0.25
 #: Up to these sizes the optimum costs less than a refinement of it does.
 _CHEAP_FEATURES, _CHEAP_POINTS = 64, 30_000
 _ACCEPTS = Accepts(dask=True, wide=True)
-
-
-class LMNNLoss:
-    """The loss of points that are sorted by class, given their target neighbours."""
-
-    def __init__(self, X: Array, labels: Array, targets: Array, mu: float) -> None:
-        self.X, self.labels, self.mu = X, labels, mu
-        self._targets, self._exists = targets.T.copy(), targets.T >= 0
-        self._tiles = tiles(len(X), len(X))
-        self._anchor: Array | float = 0.0
-
-    def _embed(self, L: Array) -> tuple[Array, MarginLoss]:
-        """Return the embedding, and the loss of its distances to the targets."""
-        Z = self.X @ L.T.astype(self.X.dtype)
-        pulled = [squared_norms(Z.take(j, axis=0) - Z) for j in self._targets]
-        return Z, MarginLoss(np.array(pulled), self._exists, self.mu)
-
-    def _sum(
-        self, L: Array, margins: MarginLoss, measure: Callable, blocks: Sequence
-    ) -> tuple[float, Array]:
-        """Sum over blocks, which `measure` turns into pairs and their distances.
-
-        With W the weight of each pair's squared distance in the loss, the gradient is
-        ``2 L Xᵀ (diag(degrees) - W - Wᵀ) X``, which needs no differences of points.
-        """
-        X, n = self.X, len(self.X)
-        counts, WX = np.empty_like(margins.reach), np.empty_like(X)
-
-        def push(block: Any) -> tuple[float, Array]:
-            pairs, distances = measure(block)
-            hinge, counts[:, pairs.rows], active = margins.hinges(pairs, distances)
-            WX[pairs.rows] = margins.push * (pairs.matrix(active, n) @ X)
-            return hinge, np.bincount(pairs.others, active, n)
-
-        hinge, pushed = total(parallel_map(push, blocks))
-        loss, pulls = margins.total(hinge, counts)
-        degrees = margins.push * (pushed + counts.sum(axis=0))
-        for j, weights in zip(self._targets, pulls, strict=True):
-            WX += weights[:, None] * X.take(j, axis=0)
-            degrees += weights + np.bincount(j % n, weights, n)
-        half = X.T @ (degrees.astype(X.dtype)[:, None] / 2 * X - WX)
-        return loss, 2 * L @ (half + half.T)
-
-    def __call__(self, L: Array) -> tuple[float, Array]:
-        """Return the loss and its gradient, searching all points for impostors."""
-        Z, margins = self._embed(L)
-        search = impostor_search(Z, self.labels, margins.reach.max(axis=0))
-        return self._sum(L, margins, search, self._tiles)
-
-    def _among(self, working_set: list[Impostors], L: Array) -> tuple[float, Array]:
-        Z, margins = self._embed(L)
-        return self._sum(
-            L, margins, lambda pairs: (pairs, pairs.distances(Z)), working_set
-        )
-
-    def near(self, L: Array) -> Objective:
-        """Return a cheaper lower bound, exact around L: it keeps the close pairs."""
-        Z, margins = self._embed(L)
-        moved, self._anchor = np.linalg.norm(L - self._anchor) / np.linalg.norm(L), L
-        slack = float(np.clip(2 * moved, _LEAST_SLACK, _MOST_SLACK))
-        reach = (1 + slack) * margins.reach.max(axis=0)
-        search = impostor_search(Z, self.labels, reach)
-        room, working_set = _MAX_PAIRS, []
-        found = parallel_map(lambda rows: search(rows)[0], self._tiles)
-        for pairs in in_blocks(found, *Z.shape):
-            working_set.append(pairs)
-            if (room := room - len(pairs.others)) < 0:
-                return self
-        return partial(self._among, working_set)
 
 
 @dataclass(frozen=True)
@@ -167,7 +79,7 @@ class LMNNProblem:
 
         def loss(L: Array) -> tuple[float, Array]:
             Z = W @ L.T.astype(W.dtype)
-            value, slopes = cell_loss(Z, W if is_flat(L) else Z, labels, k, self.mu)
+            value, slopes = local_loss(Z, W if is_flat(L) else Z, labels, k, self.mu)
             return value, as_float(slopes.T @ W)
 
         return loss

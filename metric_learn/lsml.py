@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _QuadrupletsClassifierMixin
+from ._data.blocks import penalised
+from ._data.tuples import Tuples, TupleStream
 from ._fitting.from_labels import draw_quadruplets, stream_from_labels
 from ._fitting.prior import (
     PriorCoordinates,
@@ -27,8 +29,6 @@ from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Objective
-from ._numerics.blocks import penalised
-from ._numerics.tuples import Tuples, TupleStream
 from ._solvers import TAIL, Report, Result, lbfgs
 from ._typing import Deprecated, Preprocessor, Prior, Seed, Self, SolverName
 from ._util import params

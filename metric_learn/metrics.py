@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ._classifiers import _PairsClassifierMixin
+from ._data.rows import Rows
 from ._numerics.arrays import Array
-from ._numerics.gallery import Gallery
 from ._numerics.geometry import Geometry
-from ._numerics.ranks import first_match_ranks
-from ._numerics.rows import Rows
-from ._numerics.search import iter_nearest_to_depths, others_than
 from ._numerics.threads import threaded
 from ._ranking import comparable
+from ._search.exact import iter_nearest_to_depths, others_than
+from ._search.gallery import Gallery
+from ._search.ranks import first_match_ranks
 from ._typing import BaseEstimator
 from ._util.features import require_same_columns
 from ._util.frames import column_names

@@ -19,12 +19,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _PairsClassifierMixin
+from ._data.blocks import Blocks, sum_objectives
+from ._data.tuples import Tuples
+from ._data.units import in_units, invertible
 from ._fitting.from_labels import draw_pairs
 from ._fitting.scatters import PairScatters
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, squared_norms
-from ._numerics.blocks import Blocks, sum_objectives
 from ._numerics.linalg import (
     RANK_TOLERANCE,
     eigh,
@@ -34,8 +36,6 @@ from ._numerics.linalg import (
     square_root_of,
     triangular,
 )
-from ._numerics.tuples import Tuples
-from ._numerics.units import in_units, invertible
 from ._solvers import TAIL, Result, lbfgs
 from ._typing import Deprecated, Preprocessor, Prior, Seed, Self
 from ._util import params

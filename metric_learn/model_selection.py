@@ -13,10 +13,10 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._candidates import baselines, default_learners, named, read_task
 from ._numerics.arrays import Array, as_dense
 from ._numerics.graphs import components
-from ._selection import simplest_within_noise, standard_error, try_candidate
+from ._selection.candidates import baselines, default_learners, named, read_task
+from ._selection.choice import simplest_within_noise, standard_error, try_candidate
 from ._typing import BaseEstimator, Seed, Self, TransformerMixin
 from ._util import params
 from ._util.features import copy_features, refuse_other_columns
@@ -26,7 +26,7 @@ from ._util.inputs import check_rows, distinct_points, refuse_dask
 from ._util.labels import check_vector, factorize
 from ._util.messages import warn
 from ._util.preprocessor import check_positions
-from ._util.report import Report
+from ._util.report import ResultsTable
 from ._util.values import as_array, as_keys
 
 __all__ = ["BestMetricCV", "DisjointTupleKFold"]
@@ -364,7 +364,7 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
     def results_(self) -> dict[str, Array]:
         """How each candidate did."""
         check_is_fitted(self)
-        return Report(self._results_)
+        return ResultsTable(self._results_)
 
     def transform(self, X: ArrayLike) -> ArrayLike:
         """Embed points in the space where the chosen metric is the ordinary one.

@@ -13,9 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ._data.blocks import CACHE_BYTES, add
+from ._data.moments import centre
+from ._data.rows import Rows
 from ._fitting.holdout import Holdout
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin
+from ._neighborhood.margins import (
+    Impostors,
+    MarginLoss,
+    target_differences,
+    target_neighbors,
+)
 from ._numerics.arrays import (
     TILE_SIZE,
     Array,
@@ -27,21 +36,13 @@ from ._numerics.arrays import (
     squared_norms,
     typical_row,
 )
-from ._numerics.blocks import CACHE_BYTES, add
-from ._numerics.classes import distance_factors
 from ._numerics.geometry import Distance, Geometry
 from ._numerics.linalg import eigh
-from ._numerics.margins import (
-    Impostors,
-    MarginLoss,
-    target_differences,
-    target_neighbors,
-)
-from ._numerics.moments import centre
-from ._numerics.rows import Rows
-from ._numerics.search import majority, nearest
 from ._numerics.threads import parallel_map
 from ._ranking import find_neighbors
+from ._search.brute import distance_factors
+from ._search.exact import nearest
+from ._search.voting import majority
 from ._solvers import Report, Result
 from ._solvers.early_stopping import early_stopping, follow
 from ._solvers.lbfgs import iterates
@@ -115,10 +116,10 @@ class MultiMetricLoss:
                 tile += self._rest_tile(rows, members)
             close = np.flatnonzero(tile < farthest[rows, None])
             anchors, columns = np.divmod(close, len(members))
-            strangers = self.labels[rows][anchors] != self.labels[members[columns]]
-            pairs = Impostors(rows, anchors[strangers], columns[strangers])
+            impostors = self.labels[rows][anchors] != self.labels[members[columns]]
+            pairs = Impostors(rows, anchors[impostors], columns[impostors])
             value, counts[:, rows], active = margins.hinges(
-                pairs, tile.take(close[strangers])
+                pairs, tile.take(close[impostors])
             )
             W = pairs.matrix(active, len(members))
             crossed = X[rows].T @ (W @ X[members])
@@ -185,7 +186,7 @@ class _OwnedDistance(Distance):
             costs[rows], error[rows] = block.T, bound.T
         return np.ascontiguousarray(costs.T), error.T
 
-    def screen(self, sample: Array) -> None:
+    def prefilter(self, sample: Array) -> None:
         return None
 
 

@@ -15,20 +15,15 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._fitting.neighborhood import (
-    DEFAULT_TOL,
-    NeighborhoodProblem,
-    Shrinkage,
-    fit_neighborhood,
-    update_neighborhood,
-)
+from ._data.classes import class_span
 from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
+from ._neighborhood.coordinates import Coordinates
+from ._neighborhood.fit import fit_neighborhood, update_neighborhood
+from ._neighborhood.problem import DEFAULT_TOL, NeighborhoodProblem, Shrinkage
+from ._neighborhood.softmax import softmax_objective
 from ._numerics.arrays import Array, Objective
-from ._numerics.classes import class_span
-from ._numerics.coordinates import Coordinates
-from ._numerics.softmax import softmax_objective
 from ._typing import Init, Preprocessor, Seed, Self, SolverName
 from ._util import params
 from ._util.fitting import atomic

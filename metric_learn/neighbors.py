@@ -11,13 +11,14 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._data.rows import Rows
 from ._numerics.arrays import Array, Matrix
-from ._numerics.gallery import Gallery
 from ._numerics.geometry import Euclidean
-from ._numerics.rows import Rows
-from ._numerics.search import majority, nearest_in, others_than, vote
 from ._numerics.threads import threaded
 from ._ranking import comparable, find_neighbors
+from ._search.exact import nearest_in, others_than
+from ._search.gallery import Gallery
+from ._search.voting import majority, vote
 from ._typing import BaseEstimator, ClassifierMixin, Self
 from ._util import params
 from ._util.features import copy_features
@@ -148,7 +149,7 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The shares, in the order of `classes_`.
+            The fractions, in the order of `classes_`.
         """
         found = self.kneighbors(X, return_distance=False)
         return vote(self._gallery_codes_[found], len(self.classes_))

@@ -17,12 +17,12 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _TripletsClassifierMixin
+from ._data.tuples import Tuples
 from ._fitting.from_labels import draw_triplets
 from ._fitting.solver import Solver
 from ._fitting.stream import Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Matrix, as_dense, row_dots, slices, squared_norms
-from ._numerics.tuples import Tuples
 from ._solvers import Report, Result, progress_bar
 from ._typing import Preprocessor, Seed, Self
 from ._util import params

@@ -59,7 +59,7 @@ def make_table_pipeline(learner: BaseEstimator) -> Pipeline:
     if getattr(learner, "_tuple_size", None):
         raise TypeError(
             f"{type(learner).__name__} learns from tuples, not from the rows of a "
-            "table. Use its _Supervised twin, or put a TupleTransformer before it."
+            "table. Use its _Supervised version, or put a TupleTransformer before it."
         )
     skrub = import_extra("skrub", "tables")
     dates = skrub.DatetimeEncoder(periodic_encoding="circular")
@@ -130,9 +130,9 @@ class TupleTransformer(
     def __sklearn_clone__(self) -> Self:
         if self.preprocessor is not None:
             return clone_sharing(self, self.preprocessor)
-        twin = super().__sklearn_clone__()
-        twin._output = self._output
-        return twin
+        cloned = super().__sklearn_clone__()
+        cloned._output = self._output
+        return cloned
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.transformer)

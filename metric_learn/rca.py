@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
+from ._data.classes import Classes
+from ._data.labelled import Labelled
+from ._data.moments import GroupedMoments, Moments, centre_groups
+from ._data.units import column_units, contrast, in_units
 from ._fitting.from_labels import draw_chunks
 from ._fitting.stream import Stream
 from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array
-from ._numerics.classes import Classes
-from ._numerics.labelled import Labelled
 from ._numerics.linalg import shrunk, with_rows, within_whitening
-from ._numerics.moments import GroupedMoments, Moments, centre_groups
-from ._numerics.units import column_units, contrast, in_units
 from ._typing import Deprecated, Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic

@@ -15,14 +15,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from ._fitting.observations import Table
-from ._fitting.predictor import Predictor, fit_model, predict_targets
-from ._fitting.probabilities import Calibration, calibrate, make_codebook, probabilities
+from ._data.rows import Rows
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin
 from ._numerics.arrays import Array, Matrix, slices
-from ._numerics.rows import Rows
 from ._numerics.threads import threaded
+from ._rfm.calibration import (
+    SoftmaxScaling,
+    fit_softmax_scaling,
+    make_codebook,
+    probabilities,
+)
+from ._rfm.fit import Predictor, fit_model, predict_targets
+from ._rfm.observations import Table
 from ._typing import ClassifierMixin, Preprocessor, RegressorMixin, Seed, Self
 from ._util.fitting import atomic
 from ._util.inputs import refuse_dask
@@ -105,7 +110,7 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
 
     _rules = {"class_weight": CLASS_WEIGHT}
     _predictor_: Predictor
-    _calibration_: Calibration
+    _calibration_: SoftmaxScaling
 
     def __init__(
         self,
@@ -160,7 +165,9 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
             table, codebook[table.y], emphasis[table.y], self.n_components, solver
         )
         model = result.solution
-        self._calibration_ = calibrate(model.unseen, table.y, model.weights, codebook)
+        self._calibration_ = fit_softmax_scaling(
+            model.unseen, table.y, model.weights, codebook
+        )
         self.components_, self._predictor_ = model.components, model.predictor
         self._spread_ = model.spread
         return self._record(result)

@@ -18,14 +18,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _TripletsClassifierMixin
+from ._data.blocks import Blocks
+from ._data.tuples import Tuples
+from ._data.units import invertible, tuple_units
 from ._fitting.from_labels import draw_triplets
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array, Matrix, squared_norms
-from ._numerics.blocks import Blocks
 from ._numerics.linalg import square_root_of
-from ._numerics.tuples import Tuples
-from ._numerics.units import invertible, tuple_units
 from ._solvers import TAIL, Report, Result, bounded_lbfgs
 from ._typing import Preprocessor, Seed, Self
 from ._util import params

@@ -6,60 +6,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Hashable
 from typing import Literal
 
-import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _TripletsClassifierMixin
-from ._fitting.from_labels import neighbor_triplets
 from ._fitting.solver import Solver
 from ._fitting.stream import Stream, snapshot
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._numerics.arrays import TILE_SIZE, Array, row_dots, scatter, slices, squared_norms
-from ._numerics.bases import local_discriminant_bases, triplet_bases, unit_rows
-from ._numerics.blocks import CACHE_BYTES
-from ._numerics.classes import Classes
-from ._numerics.distances import PairGraph
-from ._numerics.draws import random_triplets
-from ._numerics.labelled import Labelled
-from ._numerics.linalg import square_root_of
-from ._numerics.rows import Rows
-from ._numerics.threads import parallel_map
-from ._numerics.tuples import Tuples
-from ._numerics.units import point_units, tuple_units
-from ._solvers import Result, progress_bar
-from ._solvers.dual_averaging import DualAveraging, dual_averaging
+from ._numerics.arrays import Array
+from ._scml.fit import (
+    MAX_POINTS,
+    SCMLProblem,
+    WeightedBases,
+    fit_scml,
+    from_neighborhoods,
+    update_scml,
+)
+from ._solvers.dual_averaging import DualAveraging
 from ._typing import Preprocessor, Seed, Self
 from ._util import params
 from ._util.fitting import atomic
-from ._util.limits import check_n_basis
 from ._util.supervision import labelled
 from ._util.training import Accepts, Batching
-from ._util.values import check_basis
 from .base_metric import MahalanobisMixin
-
-#: Triplets on which the iterates are compared, at most.
-_CHECK_SIZE = 4000
-#: Points among which SCML_Supervised seeks neighbours, at most.
-_MAX_POINTS = 20_000
-#: The step length times gamma.
-_STEP = 0.05
-#: Below this squared difference a coordinate, a fixed beta would outweigh the loss.
-_SMALL_UNIT = 0.01
-#: If a smaller share of the bases helps, neighbours would give a metric of tiny rank.
-_LEAST_USEFUL = 0.02
-#: The default number of bases for each feature. Those from LDA are each worth more.
-_TRIPLET_BASES, _LDA_BASES = 80, 20
 
 _TRIPLETS, _POINTS = Accepts(3), Accepts()
 #: Of more points than it uses, a callable is asked only for the sample.
-_SAMPLING = Batching("auto", max_points=_MAX_POINTS)
+_SAMPLING = Batching("auto", max_points=MAX_POINTS)
 _RULES = {
     "beta": params.NON_NEGATIVE,
     "basis": params.one_of("triplet_diffs") | params.ARRAY,
@@ -68,157 +44,6 @@ _RULES = {
     "output_iter": params.COUNT,
     "batch_size": params.COUNT,
 }
-
-
-def _components(basis: Array, weights: Array) -> Array:
-    used = weights > 0
-    return square_root_of(np.sqrt(weights[used])[:, None] * basis[used])
-
-
-def _hinge_sum(differences: tuple[Array, Array, Array], L: Array) -> float:
-    near, far, weights = differences
-    margins = squared_norms(far @ L.T) - squared_norms(near @ L.T)
-    return weights @ np.maximum(1 - margins, 0)
-
-
-def _squares_sum(differences: tuple[Array, Array, Array], units: Array) -> float:
-    near, far, weights = differences
-    return weights @ (squared_norms(near * units) + squared_norms(far * units))
-
-
-def _gain_matrix(near: Array, far: Array, weights: Array) -> Array:
-    return scatter(far, weights) - scatter(near, weights)
-
-
-def _mean_gains(triplets: Tuples, basis: Array | None) -> Array:
-    """Return what each basis, or else each best direction, adds to the mean margin."""
-    sample = triplets.sample(np.random.default_rng(0), _CHECK_SIZE).with_total(1)
-    G = sample.map_differences(_gain_matrix).reduce()
-    return np.linalg.eigvalsh(G) if basis is None else row_dots(basis @ G, basis)
-
-
-def _keep(*block: Array) -> tuple[Array, ...]:
-    return block
-
-
-def _gains(basis: Array, sums: Array, differences: Array, rows: slice) -> Array:
-    """Return what a unit weight on each basis adds to each triplet's margin."""
-    # far² - near², as a product, takes one pass less over the large matrix.
-    gains = sums[rows] @ basis
-    gains *= differences[rows] @ basis
-    return gains
-
-
-def _shared_gains(along: Array, index: Array) -> Array:
-    """Return the same, given each point's place `along` each basis."""
-    a, near, far = (along.take(place, axis=0) for place in index.T)
-    near -= a
-    far -= a
-    return np.subtract(np.square(far, out=far), np.square(near, out=near), out=far)
-
-
-def _places(triplets: Tuples, basis: Array) -> tuple[Array, Array] | None:
-    """Return each point's place along each basis and the triplets, if that pays."""
-    graph = PairGraph.if_cheaper(triplets) if len(basis) > basis.shape[1] else None
-    if graph is None or 4 * len(graph.X) * len(basis) > CACHE_BYTES:
-        return None
-    along = Rows(graph.X).map(lambda X: X @ basis.T).stack((len(basis),), np.float32)
-    return along, np.vstack([graph.heads[:1], graph.tails]).T
-
-
-class _Batches:
-    """Random batches of triplets, and the objective on a fixed sample of them."""
-
-    def __init__(
-        self,
-        triplets: Tuples,
-        basis: Array,
-        units: Array,
-        beta: float,
-        size: int,
-        rng: Generator,
-    ) -> None:
-        self.triplets, self.basis, self.size, self.rng = triplets, basis, size, rng
-        sample = triplets.sample(rng, _CHECK_SIZE).with_total(1)
-        self._checked = sample.map_differences(_keep).persist()
-        #: The mean squared difference in one coordinate.
-        self.unit = self._checked.map(_squares_sum, units).reduce() / (
-            2 * basis.shape[1]
-        )
-        self.beta = beta * min(1, self.unit / _SMALL_UNIT)
-        self._shared = _places(triplets, basis / np.sqrt(self.unit or 1))
-        self._cumulative = (
-            np.cumsum(triplets.weights) if np.ptp(triplets.weights) else None
-        )
-
-    def _draw(self, n: int) -> Array:
-        draws = self.rng.random(n)
-        if self._cumulative is None:
-            return (draws * len(self.triplets)).astype(np.intp)
-        return self._cumulative.searchsorted(draws * self._cumulative[-1], side="right")
-
-    def objective(self, weights: Array) -> float:
-        L = _components(self.basis, weights)
-        return self._checked.map(_hinge_sum, L).reduce() + self.beta * weights.sum()
-
-    def gains(self, unit: float, n: int) -> Iterator[Array]:
-        """Yield the gains of `n` batches, in `unit`."""
-        if self._shared is None:
-            yield from self._mapped_gains(unit, n)
-            return
-        along, index = self._shared
-        for drawn in self._draw(n * self.size).reshape(n, -1):
-            gains = _shared_gains(along, index[drawn])
-            gains *= np.float32(self.unit / unit)
-            yield gains
-
-    def _mapped_gains(self, unit: float, n: int) -> Iterator[Array]:
-        basis = np.ascontiguousarray(self.basis.T, np.float32)
-        per_tile = max(1, TILE_SIZE // (self.size * basis.shape[1]))
-        for part in slices(n, 8 * per_tile):
-            count = part.stop - part.start
-            a, b, c = self.triplets.rows.select(self._draw(count * self.size)).read()
-            sums, differences = (
-                (V / np.sqrt(unit)).astype(np.float32)
-                for V in ((a - c) + (a - b), b - c)
-            )
-            runs = [
-                slice(self.size * s.start, self.size * s.stop)
-                for s in slices(count, per_tile)
-            ]
-            for gains in list(
-                parallel_map(partial(_gains, basis, sums, differences), runs)
-            ):
-                yield from gains.reshape(-1, self.size, basis.shape[1])
-
-
-@dataclass(frozen=True)
-class SCMLProblem:
-    """The arguments that `SCML` and its twin share, as they document them."""
-
-    beta: float
-    basis: str | ArrayLike
-    n_basis: int | None
-    gamma: float
-    output_iter: int
-    batch_size: int
-
-
-@dataclass(frozen=True)
-class Mixture:
-    """Bases, as rows of unit length, and their weights."""
-
-    basis: Array
-    weights: Array
-
-    @classmethod
-    def empty(cls, basis: Array) -> Mixture:
-        """Give every basis a weight of 0."""
-        return cls(basis, np.zeros(len(basis)))
-
-    def attributes(self) -> tuple[Array, Array, Array]:
-        """Return the components, the bases and the weights."""
-        return _components(self.basis, self.weights), self.basis, self.weights
 
 
 def _problem(model: SCML | SCML_Supervised) -> SCMLProblem:
@@ -232,121 +57,13 @@ def _problem(model: SCML | SCML_Supervised) -> SCMLProblem:
     )
 
 
-def _warm_start(model: SCML | SCML_Supervised) -> Mixture | None:
-    """Return the mixture for `fit` to go on from, unless the bases have changed."""
+def _warm_start(model: SCML | SCML_Supervised) -> WeightedBases | None:
+    """Return the weighted bases for `fit` to go on from, unless others are wanted."""
     stream = model._stream_
     same = not stream.changed(basis=model.basis, n_basis=model.n_basis)
     if model.warm_start and model._has_model() and stream.resumable and same:
-        return Mixture(model.basis_, model.weights_)
+        return WeightedBases(model.basis_, model.weights_)
     return None
-
-
-def _prepare(
-    problem: SCMLProblem,
-    triplets: Tuples,
-    rng: Generator,
-    start: Mixture | None,
-    state: DualAveraging | None = None,
-) -> tuple[_Batches, DualAveraging]:
-    """Return the batches, and a state that the solver may change."""
-    d, named = triplets.n_features, isinstance(problem.basis, str)
-    units = tuple_units(triplets) if named else np.ones(d)
-    if start is None and named:
-        n_basis = check_n_basis(problem.n_basis or 0, d) or _TRIPLET_BASES * d
-        start = Mixture.empty(triplet_bases(triplets, units, n_basis, rng))
-    elif start is None:
-        start = Mixture.empty(unit_rows(check_basis(problem.basis, d)))
-    batches = _Batches(
-        triplets, start.basis, units, problem.beta, problem.batch_size, rng
-    )
-    if state is not None:
-        return batches, replace(state)
-    if not batches.unit:
-        raise ValueError("The points of every triplet are all identical.")
-    # Steps are relative to the weights that put a typical pair at distance 1.
-    step = _STEP / problem.gamma / np.sqrt(start.basis.size)
-    return batches, DualAveraging.at(start.weights, batches.unit / step)
-
-
-def _mixture(batches: _Batches, weights: Array) -> Mixture:
-    """Return the mixture; if too few steps left it empty, the steepest way out."""
-    if weights.any():
-        return Mixture(batches.basis, weights)
-    gains = _mean_gains(batches.triplets, batches.basis)
-    if gains.max() <= 0:
-        raise ValueError(
-            "Along no basis is the third point of a triplet farther than the second, "
-            "on average. Check their order, or try other bases."
-        )
-    if gains.max() <= batches.beta:
-        raise ValueError(
-            f"Every basis got zero weight: none gains more than {gains.max():.3g}, "
-            "which is less than beta costs. Lower beta."
-        )
-    weights = np.maximum(gains - batches.beta, 0)
-    return Mixture(batches.basis, weights / (weights @ gains))
-
-
-def fit_scml(
-    problem: SCMLProblem, triplets: Tuples, solver: Solver, start: Mixture | None = None
-) -> Result[Mixture]:
-    """Weigh the bases of `start`, or else those that the problem asks for."""
-    batches, state = _prepare(problem, triplets, solver.rng(), start)
-    result = solver.run(
-        dual_averaging,
-        state,
-        partial(batches.gains, state.unit),
-        batches.objective,
-        batches.beta * problem.batch_size,
-        every=problem.output_iter,
-        tol=solver.tol,
-    )
-    return result.with_solution(_mixture(batches, result.solution))
-
-
-def update_scml(
-    problem: SCMLProblem,
-    batch: Tuples,
-    solver: Solver,
-    start: Mixture | None,
-    state: DualAveraging | None,
-) -> tuple[Result[Mixture], DualAveraging]:
-    """Return the same after about one pass over a batch, and the solver's state."""
-    batches, state = _prepare(problem, batch, solver.rng(), start, state)
-    n_steps = -(-len(batch) // problem.batch_size)
-    with progress_bar(solver.name, solver.verbose) as report:
-        gains = batches.gains(state.unit, n_steps)
-        weights = state.advance(gains, batches.beta * problem.batch_size)
-        report(loss := batches.objective(weights))
-    mixture = _mixture(batches, weights)
-    return Result(mixture, [loss], converged=False, steps=n_steps), state
-
-
-def _from_neighborhoods(
-    problem: SCMLProblem,
-    data: Labelled,
-    ks: tuple[int, int],
-    seed: Seed,
-    start: Mixture | None,
-) -> tuple[Tuples, Mixture | None]:
-    """Return triplets of neighbours, and the start, which 'lda' makes if need be."""
-    rng = params.check_rng(seed)
-    rows, labels = Classes(data.target).sample(_MAX_POINTS, rng)
-    X = data.points.select(rows).read()
-    units, classes = point_units(Labelled(Rows(X), labels)), Classes(labels)
-    scaled = X if np.all(units == 1) else X * units  # no copy, as a rule
-    if start is None and isinstance(problem.basis, str) and problem.basis == "lda":
-        d = X.shape[1]
-        n_basis = check_n_basis(problem.n_basis or 0, d) or _LDA_BASES * d
-        basis = local_discriminant_bases(scaled, labels, n_basis, rng)
-        start = Mixture.empty(basis * units)
-    triplets = Tuples.unweighted(Rows(X, neighbor_triplets(Rows(scaled), classes, *ks)))
-    gains = _mean_gains(triplets, None if start is None else start.basis)
-    if np.mean(gains > 0) < _LEAST_USEFUL:
-        # Among many small classes, the nearest strangers are nearer in every direction.
-        index = random_triplets(classes, len(triplets), rng)
-        triplets = Tuples.unweighted(Rows(X, index))
-    return triplets, start
 
 
 class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
@@ -517,7 +234,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         stream = self._stream_.resume(
             self.random_state, basis=self.basis, n_basis=self.n_basis, gamma=self.gamma
         )
-        start = Mixture(self.basis_, self.weights_) if self._has_model() else None
+        start = WeightedBases(self.basis_, self.weights_) if self._has_model() else None
         batch = self._compare(self._read_batch(triplets, _TRIPLETS), y, sample_weight)
         result, state = update_scml(
             _problem(self),
@@ -662,7 +379,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         points = self._read(X, _POINTS, _SAMPLING, warm=self.warm_start)
         data = labelled(points, y, unlabeled=self.unlabeled)
         problem, ks = _problem(self), (self.k_genuine, self.k_impostor)
-        triplets, start = _from_neighborhoods(
+        triplets, start = from_neighborhoods(
             problem, data, ks, self.random_state, start
         )
         result = fit_scml(
@@ -693,11 +410,11 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         stream = self._stream_.resume(
             self.random_state, basis=self.basis, n_basis=self.n_basis, gamma=self.gamma
         )
-        start = Mixture(self.basis_, self.weights_) if self._has_model() else None
+        start = WeightedBases(self.basis_, self.weights_) if self._has_model() else None
         points = self._read_batch(X, _POINTS, _SAMPLING)
         data = labelled(points, y, unlabeled=self.unlabeled)
         problem, ks = _problem(self), (self.k_genuine, self.k_impostor)
-        batch, start = _from_neighborhoods(problem, data, ks, stream.seed, start)
+        batch, start = from_neighborhoods(problem, data, ks, stream.seed, start)
         result, state = update_scml(
             problem, batch, Solver.of(self, seed=stream.seed), start, stream.state
         )

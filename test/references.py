@@ -120,9 +120,9 @@ def infonce(logits, pairs, weights, similar, documents=None):
     matched = {tuple(pair) for pair in np.r_[pairs[similar], pairs[similar, ::-1]]}
     total, documents = 0.0, set(pairs[:, 1]) if documents is None else documents
     for (q, d), weight in zip(pairs[similar], weights[similar], strict=True):
-        rivals = [r for r in documents if r != q and (q, r) not in matched]
+        negatives = [r for r in documents if r != q and (q, r) not in matched]
         total -= weight * np.log(
-            np.exp(logits[q, d]) / np.exp(logits[q, [d, *rivals]]).sum()
+            np.exp(logits[q, d]) / np.exp(logits[q, [d, *negatives]]).sum()
         )
     if not similar.all():
         signs, own = np.where(similar, 1, -1), logits[tuple(pairs.T)]

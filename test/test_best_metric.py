@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from metric_learn import ITML, KISSME, LFDA, MLKR, RCA, OASIS_Supervised
-from metric_learn._candidates import default_learners, read_task
-from metric_learn._selection import simplest_within_noise
+from metric_learn._selection.candidates import default_learners, read_task
+from metric_learn._selection.choice import simplest_within_noise
 from metric_learn.metrics import make_retrieval_scorer
 from metric_learn.model_selection import BestMetricCV
 from metric_learn.neighbors import MetricNearestNeighbors

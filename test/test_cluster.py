@@ -18,9 +18,9 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from metric_learn import cluster
-from metric_learn._fitting import clustering
-from metric_learn._numerics.answers import Answers, Graph
+from metric_learn._cluster import em, voting
+from metric_learn._cluster import fit as cluster_fit
+from metric_learn._cluster.constraints import Answers, Graph
 from metric_learn.cluster import ConstrainedClustering
 
 X, y = blobs(150, spread=4)
@@ -222,15 +222,15 @@ def test_too_few_rows_for_the_clusters():
 def test_groups_of_known_rows_weigh_more_but_do_not_drown_the_rest():
     links = np.array([[0, 1], [2, 3], [3, 4], *((i, i + 1) for i in range(5, 24))])
     graph = Graph.of(Answers(links, np.ones(22, bool)), 3)
-    weights = clustering.row_weights(graph, 1000)
+    weights = em.row_weights(graph, 1000)
     assert_close(weights[[0, 2, 5]] / weights[-1], [1, 2, 11])
-    weights = clustering.row_weights(graph, 30)
+    weights = em.row_weights(graph, 30)
     assert (weights.mean(), weights[-1]) == pytest.approx((1, 1 / 1.5))
 
 
 def test_a_large_table_is_searched_on_a_sample(monkeypatch):
-    monkeypatch.setattr(cluster, "_SEARCH_ROWS", 100)
-    monkeypatch.setattr(clustering, "_MOST_VOTERS", 200)
+    monkeypatch.setattr(cluster_fit, "_SEARCH_ROWS", 100)
+    monkeypatch.setattr(voting, "_MOST_VOTERS", 200)
     points, labels = blobs(3000, spread=5)
     model = make(warm_start=True)
     ask(model, points * [1, 1, 8, 8], labels, answers(labels, 60)["pairs"], 1, 10)

@@ -9,10 +9,10 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
-from metric_learn._numerics.answers import Answers, Graph
-from metric_learn._numerics.colouring import assign, separate
-from metric_learn._numerics.mixture import Whitened
-from metric_learn._numerics.votes import ballots
+from metric_learn._cluster.assignment import assign, separate
+from metric_learn._cluster.constraints import Answers, Graph
+from metric_learn._cluster.mixture import Whitened
+from metric_learn._cluster.voting import ballots
 
 TREE = np.array([[0, 1], [1, 2], [3, 1], [3, 4], [5, 4]])
 SAME = np.array([True, False, False, True, False])
@@ -39,19 +39,19 @@ def test_belief_propagation_is_exact_on_a_tree(noise, k, sureness):
         logits = sureness * np.random.default_rng(seed).normal(size=(k, 7))
         messages = None
         for _ in range(40):
-            shares, messages = graph.memberships(logits, messages)
-        assert_close(shares, enumerated(logits, answers), 1e-4)
+            responsibilities, messages = graph.responsibilities(logits, messages)
+        assert_close(responsibilities, enumerated(logits, answers), 1e-4)
 
 
-def test_the_surprise_is_the_log_loss_of_the_answers_and_has_its_gradient():
+def test_the_log_loss_of_the_answers_and_its_gradient():
     answers = Answers(TREE, SAME, 0.1)
     logits = np.random.default_rng(0).normal(size=(2, 3, 5))
     together = np.prod(softmax(logits, axis=1), axis=0).sum(axis=0)
     right = np.where(SAME, together, 1 - together)
-    loss, *gradient = answers.surprise(*logits)
+    loss, *gradient = answers.log_loss(*logits)
     assert loss == pytest.approx(-np.log(0.9 * right + 0.1 * (1 - right)).sum())
     slopes = approx_fprime(
-        logits.ravel(), lambda flat: answers.surprise(*flat.reshape(2, 3, 5))[0]
+        logits.ravel(), lambda flat: answers.log_loss(*flat.reshape(2, 3, 5))[0]
     )
     assert_close(np.ravel(gradient), slopes, 1e-5)
 
@@ -59,21 +59,23 @@ def test_the_surprise_is_the_log_loss_of_the_answers_and_has_its_gradient():
 @pytest.mark.parametrize(("n", "d"), [(60, 4), (12, 20)])
 def test_the_mixture_is_that_of_the_textbook(n, d):
     X = blobs(n, d)[0] * np.arange(1, d + 1) + 50
-    shares = softmax(3 * np.random.default_rng(0).normal(size=(3, n)), axis=0)
+    responsibilities = softmax(3 * np.random.default_rng(0).normal(size=(3, n)), axis=0)
     weights = np.resize([0.5, 1.5], n)
-    shares *= weights
-    means = shares @ X / shares.sum(axis=1, keepdims=True)
+    responsibilities *= weights
+    means = responsibilities @ X / responsibilities.sum(axis=1, keepdims=True)
     variance = np.trace(np.cov(X.T, aweights=weights, bias=True))
     rank = min(d, n - 1)
     ridge = (0.003 + 5 * (rank / n) ** 2) * variance / rank
     covariance = ridge * np.eye(d)
-    for share, mean in zip(shares, means, strict=True):
+    for share, mean in zip(responsibilities, means, strict=True):
         covariance += (share * (X - mean).T) @ (X - mean) / n
     densities = [multivariate_normal(mean, covariance).logpdf(X) for mean in means]
-    expected = softmax(densities + np.log(shares.mean(axis=1))[:, None], axis=0)
+    expected = softmax(
+        densities + np.log(responsibilities.mean(axis=1))[:, None], axis=0
+    )
 
     data = Whitened.of(X, np.ones(d), weights)
-    mixture = data.mixture(shares / weights)
+    mixture = data.mixture(responsibilities / weights)
     assert_close(softmax(mixture.logits(data.Z), axis=0), expected)
     steps, L = X[1:] - X[0], mixture.root() @ data.basis.T
     assert_close(

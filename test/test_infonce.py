@@ -10,9 +10,10 @@ from sklearn.model_selection import GridSearchCV
 from test_large_data import peak_memory
 
 from metric_learn import InfoNCE, InfoNCE_Supervised
-from metric_learn._fitting.adapter import Corpus, Space
-from metric_learn._numerics.matches import ClassMatches, PairMatches
-from metric_learn._numerics.rows import Rows
+from metric_learn._data.rows import Rows
+from metric_learn._infonce.batches import ClassMatches, PairMatches
+from metric_learn._infonce.corpus import Corpus
+from metric_learn._infonce.space import Space
 from metric_learn.constraints import hard_negatives
 from metric_learn.metrics import make_retrieval_scorer, retrieval_scores
 from metric_learn.neighbors import MetricKNeighborsClassifier
@@ -173,7 +174,7 @@ def test_the_first_columns_are_the_smaller_model():
         InfoNCE(8, sides="query").fit(PAIRS)
 
 
-def test_mismatches_teach_what_random_rivals_cannot():
+def test_mismatches_teach_what_random_negatives_cannot():
     def records(n, seed):
         """Near misses differ from a match only in a faint first column."""
         rng = np.random.default_rng(seed)

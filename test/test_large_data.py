@@ -33,7 +33,7 @@ from metric_learn import (
     ITML_Supervised,
     SCML_Supervised,
 )
-from metric_learn._numerics.classes import Classes
+from metric_learn._data.classes import Classes
 
 
 def noisy(n, seed=0, d=6):
@@ -209,7 +209,7 @@ def test_hdsl_holds_no_row_for_each_triplet():
 
 def test_differences_beyond_the_cache_are_read_again(monkeypatch):
     expected = fit(ITML, *noisy(60)).components_
-    monkeypatch.setattr("metric_learn._numerics.blocks.CACHE_BYTES", 0)
+    monkeypatch.setattr("metric_learn._data.blocks.CACHE_BYTES", 0)
     assert np.array_equal(fit(ITML, *noisy(60)).components_, expected)
 
 

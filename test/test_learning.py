@@ -24,7 +24,7 @@ from metric_learn import (
     SchultzJoachims_Supervised,
     SCML_Supervised,
 )
-from metric_learn._numerics.trees import fit_tree, predict_tree
+from metric_learn._neighborhood.trees import fit_tree, predict_tree
 from metric_learn.metrics import retrieval_scores
 
 

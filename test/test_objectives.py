@@ -9,18 +9,17 @@ from learners import assert_close, blobs, index_tuples
 from scipy import sparse
 from scipy.linalg import block_diag
 
+from metric_learn._data.blocks import LocalBlocks
+from metric_learn._fitting.itml import itml_slack
 from metric_learn._fitting.prior import PriorCoordinates
-from metric_learn._numerics.blocks import LocalBlocks
-from metric_learn._numerics.coordinates import Coordinates
-from metric_learn._numerics.distances import DifferenceLoss
-from metric_learn._numerics.margins import cell_loss, target_neighbors
-from metric_learn._numerics.starts import choose_start
+from metric_learn._fitting.tuple_losses import DifferenceLoss
+from metric_learn._neighborhood.coordinates import Coordinates
+from metric_learn._neighborhood.hinge import LMNNLoss, embedding_loss, local_loss
+from metric_learn._neighborhood.init import choose_start
+from metric_learn._neighborhood.margins import target_neighbors
 from metric_learn._numerics.threads import threaded
-from metric_learn.gblmnn import embedding_loss
 from metric_learn.hdsl import SparseTriplets
-from metric_learn.itml import itml_slack
 from metric_learn.lmknn import LMkNNObjective
-from metric_learn.lmnn import LMNNLoss
 from metric_learn.lsml import lsml_residuals
 from metric_learn.mlkr import mlkr_loss
 from metric_learn.mmc import DistanceSum, mmc_objective
@@ -118,10 +117,10 @@ def test_nca_with_a_logarithm(sizes, cushion):
     assert_is(nca_loss(X, y, cushion), reference, 0.5 * normal(5, 5))
 
 
-def test_lmnn_on_a_cell():
+def test_lmnn_on_a_local_batch():
     Z, y = sorted_points((1, 2, 9, 14))
     assert_is(
-        lambda Z: cell_loss(Z, Z, y, 3, 0.3),
+        lambda Z: local_loss(Z, Z, y, 3, 0.3),
         lambda Z: ref.lmnn_loss(ref.embedded(Z), y, ref.targets(Z, y, 3), 0.3),
         Z,
     )

@@ -25,8 +25,8 @@ from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 import metric_learn
-from metric_learn._fitting import leaves, predictor
-from metric_learn._numerics import ridge
+from metric_learn._rfm import corrections, ridge
+from metric_learn._rfm import fit as rfm_fit
 from metric_learn.cluster import ConstrainedClustering
 from metric_learn.model_selection import BestMetricCV
 from metric_learn.neighbors import MetricKNeighborsClassifier, MetricNearestNeighbors
@@ -88,12 +88,12 @@ def with_every_part(X, y):
     points = np.random.default_rng(0).uniform(-1, 1, size=(400, 3))
     with (
         patch.multiple(ridge, MAX_EXACT=200, N_CENTRES=30),
-        patch.multiple(predictor, MAX_EXACT=200, N_CENTRES=30),
-        patch.multiple(leaves, MAX_EXACT=200, _CELL=100),
+        patch.multiple(rfm_fit, MAX_EXACT=200, N_CENTRES=30),
+        patch.multiple(corrections, MAX_EXACT=200, _REGION_SIZE=100),
     ):
         regressor = metric_learn.RFMRegressor(random_state=0)
         regressor.fit(points, np.sin(3 * points).sum(axis=1))
-    assert regressor._predictor_["leaves"] is not None
+    assert regressor._predictor_["corrections"] is not None
     pairs = np.stack([X[:, ::-1], X], axis=1)
     adapter = metric_learn.InfoNCE(sides="separate", random_state=0).partial_fit(pairs)
     assert adapter.improved_

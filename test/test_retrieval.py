@@ -155,13 +155,13 @@ def test_scores_by_class_and_their_mean():
 
 
 def test_one_large_class_does_not_deepen_the_search_of_the_others(monkeypatch):
-    work, search = [], metric_learn._numerics.search.iter_nearest
+    work, search = [], metric_learn._search.exact.iter_nearest
 
     def counting(gallery, queries, k):
         work.append(len(queries) * k)
         return search(gallery, queries, k)
 
-    monkeypatch.setattr(metric_learn._numerics.search, "iter_nearest", counting)
+    monkeypatch.setattr(metric_learn._search.exact, "iter_nearest", counting)
     retrieval_scores(None, blobs(2000)[0], np.maximum(np.arange(2000) // 2, 100))
     assert sum(work) == 202 * 202 + 1798 * 11
 

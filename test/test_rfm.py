@@ -17,11 +17,11 @@ from sklearn.metrics import log_loss, r2_score, recall_score
 from threadpoolctl import threadpool_limits
 
 from metric_learn import RFMClassifier, RFMRegressor
-from metric_learn._fitting import leaves, predictor
-from metric_learn._fitting.feature_machine import Machine, gradient_scatter
-from metric_learn._numerics import ridge
-from metric_learn._numerics.kernels import Kernel
-from metric_learn._numerics.ridge import Sample, fit_ridge
+from metric_learn._rfm import corrections, ridge
+from metric_learn._rfm import fit as rfm_fit
+from metric_learn._rfm.kernels import Kernel
+from metric_learn._rfm.metric import Machine, gradient_scatter
+from metric_learn._rfm.ridge import Sample, fit_ridge
 
 PROFILES = {
     "laplace": lambda r: np.exp(-r),
@@ -42,12 +42,12 @@ def random_sample(n):
 @pytest.fixture
 def small_limits(monkeypatch):
     """Send a few hundred rows down the path of large data."""
-    for module in (ridge, predictor, leaves):
+    for module in (ridge, rfm_fit, corrections):
         monkeypatch.setattr(module, "MAX_EXACT", 200)
-    for module in (ridge, predictor):
+    for module in (ridge, rfm_fit):
         monkeypatch.setattr(module, "N_CENTRES", 30)
-    monkeypatch.setattr(leaves, "_CELL", 100)
-    monkeypatch.setattr(predictor, "_MOST_SEARCHED", 500)
+    monkeypatch.setattr(corrections, "_REGION_SIZE", 100)
+    monkeypatch.setattr(rfm_fit, "_MOST_SEARCHED", 500)
 
 
 @pytest.mark.parametrize("name", PROFILES)
@@ -242,20 +242,20 @@ def ripples(n, seed):
     return points, np.sin(9 * points[:, 0]) * np.sin(9 * points[:, 1])
 
 
-def test_leaves_add_the_detail_that_few_centres_miss(small_limits):
+def test_corrections_add_the_detail_that_few_centres_miss(small_limits):
     model = RFMRegressor(random_state=0).fit(*ripples(1500, 0))
     data = skops.io.dumps(model)
     assert skops.io.get_untrusted_types(data=data) == ["metric_learn.rfm.RFMRegressor"]
     restored = pickle.loads(pickle.dumps(model))
     assert restored.score(*ripples(500, 1)) > 0.97
-    restored._predictor_["leaves"] = None
+    restored._predictor_["corrections"] = None
     assert restored.score(*ripples(500, 1)) < 0.7
 
 
-def test_on_large_data_leaves_fit_no_noise_and_probabilities_hold(small_limits):
+def test_on_large_data_corrections_fit_no_noise_and_probabilities_hold(small_limits):
     (points, labels), test = blobs(1500, spread=1.5), blobs(1500, spread=1.5, seed=1)
     model = RFMClassifier(random_state=0).fit(points, labels)
-    assert model._predictor_["leaves"] is None
+    assert model._predictor_["corrections"] is None
     assert model.predict_proba(test[0]).max(axis=1).mean() == pytest.approx(
         model.score(*test), abs=0.03
     )

@@ -22,9 +22,9 @@ from sklearn.pipeline import make_pipeline
 from test_state import CHANGES, WITHOUT_EFFECT, needed_for, old_spellings
 
 from metric_learn import ITML, KISSME, LSML, SCML, SCML_Supervised
+from metric_learn._data.rows import Rows
+from metric_learn._data.tuples import Tuples
 from metric_learn._fitting.calibration import PairHistory
-from metric_learn._numerics.rows import Rows
-from metric_learn._numerics.tuples import Tuples
 
 X, y = blobs(300, spread=1.5)
 INDEX, (SIGNS,) = index_tuples(y, 2, 3000)

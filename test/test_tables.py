@@ -90,7 +90,7 @@ def test_the_errors_for_a_raw_table_show_the_way(column):
 
 
 def test_what_the_pipeline_cannot_take_is_named(monkeypatch):
-    with pytest.raises(TypeError, match="_Supervised twin"):
+    with pytest.raises(TypeError, match="_Supervised version"):
         make_table_pipeline(ITML())
     with pytest.raises(ValueError, match="learner must be an estimator"):
         make_table_pipeline(NCA)

@@ -22,13 +22,13 @@ from metric_learn import (
     MultiMetricLMNN,
     SCML_Supervised,
 )
-from metric_learn._numerics.bases import _solve_ridge
-from metric_learn._numerics.cells import near_cells
-from metric_learn._numerics.trees import fit_tree, predict_tree
+from metric_learn._neighborhood.partition import partition
+from metric_learn._neighborhood.trees import fit_tree, predict_tree
+from metric_learn._scml.bases import _solve_ridge
 from metric_learn._solvers.momentum import cooled_descent
 from metric_learn.multi_metric_lmnn import _PartlyOwnedDistance
 
-BY_CELLS = pytest.mark.parametrize("cls", [NCA, LMNN, MLKR])
+ON_LOCAL_BATCHES = pytest.mark.parametrize("cls", [NCA, LMNN, MLKR])
 
 
 def loud(n, d=8, seed=0):
@@ -37,7 +37,7 @@ def loud(n, d=8, seed=0):
     return X, y
 
 
-@BY_CELLS
+@ON_LOCAL_BATCHES
 @pytest.mark.parametrize(
     ("shape", "solver"), [((500, 8), "lbfgs"), ((501, 8), "sgd"), ((200, 150), "sgd")]
 )
@@ -47,7 +47,7 @@ def test_auto_takes_batches_from_the_documented_sizes(cls, shape, solver):
     assert np.array_equal(model.components_, exact.components_) == (solver == "lbfgs")
 
 
-@BY_CELLS
+@ON_LOCAL_BATCHES
 def test_a_default_fit_on_batches_ignores_order_threads_and_global_seed(cls):
     X, y = loud(3300)
     with threadpool_limits(1):
@@ -57,7 +57,7 @@ def test_a_default_fit_on_batches_ignores_order_threads_and_global_seed(cls):
     assert not np.array_equal(cls(random_state=1).fit(X, y).components_, expected)
 
 
-@BY_CELLS
+@ON_LOCAL_BATCHES
 @pytest.mark.parametrize(("scale", "offset"), [(1e-60, 0), (1e60, 0), (1, 1e8)])
 def test_batches_learn_in_any_unit(cls, scale, offset):
     (X, y), (X_test, y_test) = loud(900), loud(300, seed=1)
@@ -106,14 +106,14 @@ def test_cooled_descent_goes_on_while_it_gains():
     assert_close(patient.solution, goal, 0.02)
 
 
-def test_cells_part_the_rows_and_keep_neighbours_together():
+def test_a_partition_keeps_neighbours_together():
     X = np.random.default_rng(0).normal(size=(2000, 6))
     L = np.eye(2, 6)
-    cells = near_cells(X, L, 200, np.random.default_rng(0))
-    assert [len(cell) for cell in cells] == [200] * 10
-    assert np.array_equal(np.sort(np.concatenate(cells)), np.arange(2000))
+    parts = partition(X, L, 200, np.random.default_rng(0))
+    assert [len(part) for part in parts] == [200] * 10
+    assert np.array_equal(np.sort(np.concatenate(parts)), np.arange(2000))
     nearest = np.ravel(ref.targets(X @ L.T, np.zeros(2000), 1))
-    assert np.mean([np.isin(nearest[cell], cell) for cell in cells]) > 0.9
+    assert np.mean([np.isin(nearest[part], part) for part in parts]) > 0.9
 
 
 @pytest.mark.parametrize(("cls", "size"), [(ITML, 2), (LSML, 4), (SCML, 3)])

@@ -1,1 +1,1 @@
-"""Ways of fitting that several algorithms share. They know no estimators."""
+"""Ways of fitting that several features share. They know no estimators."""

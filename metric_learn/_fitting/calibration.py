@@ -8,16 +8,16 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
+from .._data.blocks import total
+from .._data.rows import Rows
+from .._data.tuples import Tuples
 from .._numerics.arrays import Array
-from .._numerics.blocks import total
 from .._numerics.geometry import Geometry
-from .._numerics.rows import Rows
-from .._numerics.search import pair_scores
-from .._numerics.thresholds import best_threshold
-from .._numerics.tuples import Tuples
+from .._search.scores import pair_scores
 from .._solvers import lbfgs
 from .._util.calibration import Calibration
 from .._util.labels import require_both_signs
+from .thresholds import best_threshold
 
 #: The random pairs that stand in for a sign that is missing.
 _STAND_INS = 1000

@@ -1,4 +1,4 @@
-"""Draw from class labels the tuples that the `_Supervised` twins learn from."""
+"""Draw from class labels the tuples that the `_Supervised` learners learn from."""
 
 from dataclasses import replace
 from typing import Literal
@@ -7,12 +7,15 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from .._numerics import draws
+from .._data import draws
+from .._data.classes import Classes
+from .._data.labelled import Labelled
+from .._data.moments import centre
+from .._data.rows import Rows
+from .._data.tuples import STREAM_SAMPLE_SIZE, Tuples, TupleStream
 from .._numerics.arrays import Array
-from .._numerics.classes import Classes
-from .._numerics.labelled import Labelled
-from .._numerics.rows import Rows
-from .._numerics.tuples import STREAM_SAMPLE_SIZE, Tuples, TupleStream
+from .._numerics.threads import threaded
+from .._search.brute import class_neighbors
 from .._typing import Seed
 from .._util.limits import check_n_tuples
 from .._util.messages import warn
@@ -109,7 +112,7 @@ def neighbor_triplets(
         min(k_impostor, len(classes) - 1),
     )
     check_n_tuples(len(classes) * int(k_near) * k_far, "k_genuine times k_impostor")
-    return draws.knn_triplets(points, classes, k_near, k_far)
+    return _knn_triplets(points, classes, k_near, k_far)
 
 
 def draw_chunks(
@@ -143,3 +146,13 @@ def stream_from_labels(
         return Tuples.unweighted(data.points.select(pairs), similar)
 
     return TupleStream.of(draw, n, held_out=draw(STREAM_SAMPLE_SIZE))
+
+
+@threaded
+def _knn_triplets(points: Rows, classes: Classes, k_near: int, k_far: int) -> Array:
+    """Join each row with its nearest of the same class and of other classes."""
+    _, X = centre(points.select(classes.order).read())
+    near = class_neighbors(X, classes.labels, k_near, same=True)
+    far = class_neighbors(X, classes.labels, k_far, same=False)
+    i, j, k = np.nonzero((near >= 0)[:, :, None] & (far >= 0)[:, None, :])
+    return classes.order[np.c_[i, near[i, j], far[i, k]]]

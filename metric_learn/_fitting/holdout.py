@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from .._data.classes import Classes
+from .._data.rows import Rows
+from .._data.sampling import canonical_classes
 from .._numerics.arrays import Array
-from .._numerics.classes import Classes
 from .._numerics.geometry import Geometry
-from .._numerics.rows import Rows
-from .._numerics.sampling import canonical_classes
-from .._numerics.search import nearest
+from .._search.exact import nearest
 
 #: The neighbours whose classes make the validation error.
 _JUDGES = 3

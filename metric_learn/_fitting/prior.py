@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from .._data.blocks import penalised, sum_objectives, total
+from .._data.tuples import Tuples, TupleStream
 from .._numerics.arrays import Array, Objective, scatter
-from .._numerics.blocks import penalised, sum_objectives, total
-from .._numerics.distances import DifferenceLoss, DistanceLoss, PairGraph
 from .._numerics.linalg import eigh, log_det_gram, range_basis, triangular
-from .._numerics.tuples import Tuples, TupleStream
 from .._solvers import TAIL, Adam, Result, lbfgs, sgd
 from .._typing import Prior
 from .._util.inputs import refuse_dask
 from .._util.matrices import prior_root
 from .solver import SGD_TOL, Solver
 from .stream import Progress, descend
+from .tuple_losses import DifferenceLoss, DistanceLoss, PairGraph
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
+from .._data.blocks import add
+from .._data.tuples import Tuples
+from .._data.units import column_units, contrast, in_units
 from .._numerics.arrays import Array, scatter
-from .._numerics.blocks import add
-from .._numerics.tuples import Tuples
-from .._numerics.units import column_units, contrast, in_units
 from .._typing import Prior, Seed
 from .._util.labels import require_both_signs
 from .._util.matrices import prior_root

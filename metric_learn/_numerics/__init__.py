@@ -1,1 +1,1 @@
-"""Array-level building blocks. They take clean input and know no estimators."""
+"""Linear algebra, threads and geometry, on clean arrays."""

@@ -18,6 +18,8 @@ Objective: TypeAlias = Callable[[Array], tuple[float, Array]]
 TILE_SIZE = 2**18
 #: The rows of a tile. With fewer, a product spends its time packing the other operand.
 _LEAST_TILE_ROWS, _MOST_TILE_ROWS = 64, 256
+#: Smaller exponents add nothing, and lead to subnormal numbers, which are very slow.
+_LOWEST_EXPONENT = {"float32": -25.0, "float64": -60.0}
 #: Fewer points than this cost the same in either precision.
 _SINGLE_PAYS = 300
 #: Up to this squared length, float32 resolves a squared distance of 1 to 0.1 %.
@@ -121,3 +123,9 @@ def unit_length(Z: Array) -> tuple[Array, Array]:
 def typical_row(X: Array) -> Array:
     """Return the median of a few rows, which no outlier can move."""
     return np.median(few_rows(X), axis=0)
+
+
+def decay(exponents: Array) -> Array:
+    """Replace exponents of at most 0, up to rounding, with their powers of e."""
+    lowest = _LOWEST_EXPONENT[exponents.dtype.name]
+    return np.exp(exponents.clip(lowest, 0, out=exponents), out=exponents)

@@ -23,7 +23,7 @@ from .arrays import (
     typical_row,
     unit_length,
 )
-from .screen import Screen
+from .prefilter import Prefilter
 
 _EPS = np.finfo(np.float64).eps
 #: A fast cost is kept if it is this many times its rounding error.
@@ -88,7 +88,7 @@ class Geometry(ABC):
         """Compare two single points."""
 
     @abstractmethod
-    def screen(self, sample: Array) -> Screen | None:
+    def prefilter(self, sample: Array) -> Prefilter | None:
         """Return a float32 stand-in for `tile` on gallery features like these."""
 
     def pair_scores(self, pairs: tuple[Matrix, Matrix]) -> Array:
@@ -137,8 +137,8 @@ class Distance(Geometry):
         sizes *= 2 * (queries.shape[1] + 4) * _EPS
         return costs, sizes
 
-    def screen(self, sample: Array) -> Screen | None:
-        return Screen.for_distances(sample)
+    def prefilter(self, sample: Array) -> Prefilter | None:
+        return Prefilter.for_distances(sample)
 
     def scores(self, costs: Array) -> Array:
         return -np.sqrt(costs)
@@ -261,8 +261,8 @@ class InnerProduct(Geometry):
         error = np.outer(2 * queries.shape[1] * _EPS * left, right)
         return -as_dense(queries @ gallery.T), error
 
-    def screen(self, sample: Array) -> Screen | None:
-        return Screen.for_products(sample)
+    def prefilter(self, sample: Array) -> Prefilter | None:
+        return Prefilter.for_products(sample)
 
     def scores(self, costs: Array) -> Array:
         return -costs

@@ -119,14 +119,14 @@ def within_whitening(within: Array, overall: Array) -> tuple[Array, Array]:
     matching directions as columns.
     """
     basis = whitening(overall)
-    shares, vectors = spectrum(basis.T @ within @ basis)
-    if shares[0] <= RANK_TOLERANCE:
+    fractions, vectors = spectrum(basis.T @ within @ basis)
+    if fractions[0] <= RANK_TOLERANCE:
         variances = np.diag(overall)
         varies = basis.any(axis=1)
         typical = np.mean(np.diag(within)[varies] / variances[varies]) or 1.0
         shrunk = (1 - _SHRINKAGE) * within + _SHRINKAGE * typical * np.diag(variances)
-        shares, vectors = spectrum(basis.T @ shrunk @ basis)
-    return 1 / shares, fix_signs(basis @ vectors / np.sqrt(shares))
+        fractions, vectors = spectrum(basis.T @ shrunk @ basis)
+    return 1 / fractions, fix_signs(basis @ vectors / np.sqrt(fractions))
 
 
 def psd_root(matrix: Array) -> Array:

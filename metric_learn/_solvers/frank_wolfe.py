@@ -54,38 +54,40 @@ def frank_wolfe(
     weights: Array,
     tol: float,
 ) -> Iterator[tuple[dict, float]]:
-    """Yield the share of each atom in use, and the loss, step after step.
+    """Yield the coefficient of each atom in use, and the loss, step after step.
 
     `survey` takes the atoms in use and a weight for each margin. The steps end once the
     loss has settled to a relative `tol`.
     """
     first = survey([], weights)[1](weights)
-    margins, shares = margins_of(first), {first: 1.0}
+    margins, coefficients = margins_of(first), {first: 1.0}
     history: list[float] = []
     weakest: list = []
     while True:
         history.append(float(weights @ smoothed_hinge(margins)))
-        yield shares, history[-1]
+        yield coefficients, history[-1]
         if not history[-1] or has_settled(history, tol, window=_WINDOW):
             return
         urgency = weights * _slopes(margins)
         if not weakest or len(history) % _SURVEY_EVERY == 0:
-            gains, propose = survey(atoms := list(shares), urgency)
+            gains, propose = survey(atoms := list(coefficients), urgency)
             # A line search leaves atoms tied, and rounding must not part them.
             levels = np.round(gains / (np.abs(gains).max() or 1) / _TIE)
             weakest = [atoms[i] for i in np.argsort(-levels, kind="stable")]
         atom, worst = propose(urgency), weakest[-1]
         toward, away = margins_of(atom) - margins, margins - margins_of(worst)
-        if urgency @ (away - toward) <= _TIE or shares[worst] >= 1:
+        if urgency @ (away - toward) <= _TIE or coefficients[worst] >= 1:
             step = _line_search(margins, toward, weights, 1.0)
             margins = margins + step * toward
-            shares = {a: share * (1 - step) for a, share in shares.items()}
-            shares[atom] = shares.get(atom, 0.0) + step
+            coefficients = {a: c * (1 - step) for a, c in coefficients.items()}
+            coefficients[atom] = coefficients.get(atom, 0.0) + step
         else:
-            limit = shares[worst] / (1 - shares[worst])
+            limit = coefficients[worst] / (1 - coefficients[worst])
             step = _line_search(margins, away, weights, limit)
             margins = margins + step * away
-            shares = {a: share * (1 + step) for a, share in shares.items()}
-            shares[weakest.pop()] -= shares[worst] if step == limit else step
-        shares = {a: share for a, share in shares.items() if share > 0}
-        weakest = [a for a in weakest if a in shares]
+            coefficients = {a: c * (1 + step) for a, c in coefficients.items()}
+            coefficients[weakest.pop()] -= (
+                coefficients[worst] if step == limit else step
+            )
+        coefficients = {a: c for a, c in coefficients.items() if c > 0}
+        weakest = [a for a in weakest if a in coefficients]

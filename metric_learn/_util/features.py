@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.rows import Rows
+from .._data.rows import Rows
 from .frames import Columns
 from .messages import brief, warn
 

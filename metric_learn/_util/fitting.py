@@ -31,7 +31,7 @@ def all_or_nothing(method: Method) -> Method:
 
 
 def atomic(method: Method) -> Method:
-    """Make a learner's fit `all_or_nothing`, run it on our threads, and vet its model.
+    """Make a fit `all_or_nothing`, run it on our threads, and check its model.
 
     An estimator that only wraps another takes `all_or_nothing` alone, which leaves
     the threads as the user set them.

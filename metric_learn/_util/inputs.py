@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.rows import Rows
 from .._numerics.arrays import Array, is_dask
-from .._numerics.rows import Rows
 from .frames import Columns, column_names
 from .labels import factorize
 from .preprocessor import REQUEST_SIZE, resolve
@@ -26,7 +26,7 @@ def _shape_error(name: str, shape: tuple, size: int | None) -> ValueError:
         f"{name} must have shape (n_tuples, {size}, n_features), or (n_tuples, {size}) "
         f"with a preprocessor, got shape {shape}. Join arrays of points with "
         "np.stack([first, second, ...], axis=1), or give points with their classes to "
-        "a _Supervised twin."
+        "the learner's _Supervised version."
     )
 
 

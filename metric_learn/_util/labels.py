@@ -235,7 +235,7 @@ def check_chunks(chunks: Any, n: int) -> Array:
     return np.where(names < 0, -1, np.arange(len(names)))[codes]
 
 
-def one_hot(codes: Array) -> Array:
+def as_label_matrix(codes: Array) -> Array:
     """Return whether each row has each label, where a class is a label."""
     if codes.max() >= _MAX_LABELS:
         # The work grows with the labels' square, so the rarest classes share one.

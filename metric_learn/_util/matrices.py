@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from .._data.moments import Moments
+from .._data.sampling import sample_distinct_points
+from .._data.tuples import Tuples
+from .._data.units import in_units, invertible, tuple_units
 from .._numerics.arrays import Array
 from .._numerics.linalg import definite_inverse_root, psd_root, triangular
-from .._numerics.moments import Moments
-from .._numerics.sampling import sample_distinct_points
-from .._numerics.tuples import Tuples
-from .._numerics.units import in_units, invertible, tuple_units
 from .._typing import Init, Prior
 from ..exceptions import NonPSDError
 from .params import NON_NEGATIVE, NONE, check_n_components

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
 
+from .._data.rows import Rows
 from .._numerics.arrays import Array, as_dense, is_dask, slices
-from .._numerics.rows import Rows
 from .._typing import Preprocessor
 from ..exceptions import PreprocessorError
 from .features import require_same_columns
@@ -33,9 +33,9 @@ def clone_sharing(estimator: Estimator, preprocessor: Preprocessor) -> Estimator
     """Clone without copying the preprocessor, which may be larger than memory."""
     bare: Any = copy.copy(estimator)
     bare.preprocessor = None
-    twin = clone(bare)
-    twin.preprocessor = preprocessor
-    return twin
+    cloned = clone(bare)
+    cloned.preprocessor = preprocessor
+    return cloned
 
 
 def _call(preprocessor: Callable, indicators: Array) -> Any:

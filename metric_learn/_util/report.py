@@ -3,7 +3,7 @@
 from html import escape
 
 
-class Report(dict):
+class ResultsTable(dict):
     """A dict of columns of one length, as ``pandas.DataFrame`` takes them."""
 
     def _rows(self) -> list[list[str]]:

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.labelled import Labelled
+from .._data.rows import Rows
+from .._data.tuples import Tuples
+from .._data.units import tuple_units
 from .._numerics.arrays import Array, squared_norms
-from .._numerics.labelled import Labelled
-from .._numerics.rows import Rows
-from .._numerics.tuples import Tuples
-from .._numerics.units import tuple_units
 from .inputs import TUPLE_NAMES, is_sparse
 from .labels import (
+    as_label_matrix,
     check_class_codes,
     check_classes,
     check_label_matrix,
     check_no_labels,
     check_pair_labels,
     class_fault,
-    one_hot,
     own_classes,
 )
 from .messages import brief, warn
@@ -28,7 +28,7 @@ from .values import as_array, check_weights
 
 
 def labelled(points: Rows, y: ArrayLike, *, unlabeled: Hashable) -> Labelled:
-    """Return points with the classes that a twin draws from; -1 marks those without."""
+    """Return points with the classes to draw tuples from; -1 marks those without."""
     return Labelled(points, check_classes(y, len(points), unlabeled=unlabeled))
 
 
@@ -50,7 +50,7 @@ def weighted(data: Labelled, sample_weight: ArrayLike | None) -> Labelled:
 def classified(
     points: Rows, y: ArrayLike, unlabeled: Hashable, *, lenient: bool = False
 ) -> Labelled:
-    """Return the points that have a class, for a learner that is no twin.
+    """Return the points that have a class, for a learner that draws no tuples.
 
     If it is `lenient`, classes that teach nothing only get a warning.
     """
@@ -69,7 +69,7 @@ def multi_labelled(
     if y is not None and (shape := as_array(y, "y").shape[1:]) and shape != (1,):
         return points, check_label_matrix(y, len(points))
     data = classified(points, y, unlabeled)
-    return data.points, one_hot(data.target)
+    return data.points, as_label_matrix(data.target)
 
 
 def labelled_pairs(

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._numerics.moments import Moments, column_spread
-from .._numerics.rows import Rows
+from .._data.moments import Moments, column_spread
+from .._data.rows import Rows
 from .._typing import SolverName
 from .features import check_features, record_features, refuse_other_columns
 from .frames import column_names
@@ -78,7 +78,7 @@ def read_training(
         raise TypeError(
             f"{owner} needs dense data, but {name} is sparse. Reduce it with "
             "TruncatedSVD, call toarray(), or use HDSL, OASIS, SchultzJoachims or "
-            "their _Supervised twins."
+            "their _Supervised versions."
         )
     if not accepts.dask:
         refuse_dask(rows.data, owner)

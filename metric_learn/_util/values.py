@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.rows import Rows
 from .._numerics.arrays import Array, as_dense, is_dask
-from .._numerics.rows import Rows
 from .frames import Columns, frame_values, is_frame, python_values, refuse_lazy_frame
 from .messages import brief
 

@@ -1,0 +1,1 @@
+"""Validated data: rows and tuples, their blocks, classes, samples and units."""

@@ -1,0 +1,133 @@
+"""The distinct points of a fit, and reading them a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from numpy.random import Generator
+
+from .._data.blocks import CACHE_BYTES
+from .._data.copies import merge_equal
+from .._data.labelled import Labelled
+from .._data.moments import Moments
+from .._data.rows import Rows
+from .._data.tuples import Tuples
+from .._numerics.arrays import Array
+from .batches import ClassMatches, Matches, PairMatches
+from .loss import Batch
+
+#: The pairs from which a start is estimated: the descent mends what more would show.
+_LEAST_SAMPLE, _SAMPLE_PER_FEATURE = 2048, 5
+#: The most batches that are read ahead of their turn; a short fit needs no more.
+_MOST_AHEAD = 128
+
+
+def _block_moments(units: Array, pair: tuple, weights: Array) -> MatchMoments:
+    queries, documents = (X * units for X in pair)
+    V = (queries - documents) * np.sqrt(weights)[:, None]
+    return MatchMoments(Moments.of(queries), Moments.of(documents), V.T @ V)
+
+
+@dataclass(frozen=True)
+class MatchMoments:
+    """The moments of both sides of some matches, and their scatter of `differences`."""
+
+    queries: Moments
+    documents: Moments
+    differences: Array
+
+    def __add__(self, other: MatchMoments) -> MatchMoments:
+        return MatchMoments(
+            self.queries + other.queries,
+            self.documents + other.documents,
+            self.differences + other.differences,
+        )
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Distinct points, and which of them match."""
+
+    points: Rows
+    matches: Matches
+
+    def select(self, queries: Array) -> Corpus:
+        """Keep the queries that a mask picks."""
+        return Corpus(self.points, self.matches.select(queries))
+
+    def moments(self, units: Array, rng: Generator) -> MatchMoments:
+        """Measure a sample of the matches, in the given units."""
+        n = max(_LEAST_SAMPLE, _SAMPLE_PER_FEATURE * len(units))
+        pairs, weights = self.matches.sample_matches(n, rng)
+        measure = partial(_block_moments, units)
+        return (
+            self.points.select(pairs)
+            .map(measure, weights / weights.mean(), size=1024)
+            .reduce()
+        )
+
+    def load(self, batches: Iterable[Batch]) -> Iterator[Loaded]:
+        """Read the points of each batch, in the type that they are stored in."""
+        points, batches = self.points.astype(self.points.data.dtype), iter(batches)
+        for first in batches:
+            if not points.is_remote:
+                yield Loaded.of(first, lambda rows: points.select(rows).read())
+                continue
+            # A Dask array is slow to answer, so it is asked for many batches at once.
+            size = 8 * points.n_features * (len(first.queries) + len(first.documents))
+            group = [first, *islice(batches, min(CACHE_BYTES // size, _MOST_AHEAD))]
+            wanted = np.unique(
+                np.concatenate([np.r_[b.queries, b.documents] for b in group])
+            )
+            found = points.select(wanted).read()
+            for batch in group:
+                yield Loaded.of(batch, lambda rows: found[wanted.searchsorted(rows)])  # noqa: B023
+
+    def batches(self, size: int, rng: Generator) -> Iterator[Loaded]:
+        """Yield random batches without end. Reading ahead leaves `rng` unaffected."""
+        own = np.random.default_rng(rng.integers(2**32))
+        return self.load(self.matches.batches(size, own))
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A batch with its `points`: the queries, then the documents if those differ."""
+
+    batch: Batch
+    points: Array
+
+    @classmethod
+    def of(cls, batch: Batch, read: Callable[[Array], Array]) -> Loaded:
+        """Read the points."""
+        both = batch.documents is batch.queries
+        return cls(
+            batch,
+            read(batch.queries if both else np.r_[batch.queries, batch.documents]),
+        )
+
+    @property
+    def sides(self) -> tuple[slice, slice]:
+        """Where the queries and the documents are among the points."""
+        n = len(self.points)
+        return slice(0, len(self.batch.queries)), slice(
+            n - len(self.batch.documents), n
+        )
+
+
+def pair_corpus(pairs: Tuples, units: Array) -> Corpus:
+    points, numbers = merge_equal(pairs.rows.points(), units)
+    similar = np.asarray(pairs.similar)
+    return Corpus(
+        points,
+        PairMatches.of(numbers.reshape(-1, 2), pairs.weights, similar, len(points)),
+    )
+
+
+def class_corpus(data: Labelled, units: Array) -> Corpus:
+    assert data.weights is not None
+    points, numbers = merge_equal(data.points, units)
+    return Corpus(points, ClassMatches.of(numbers, data.target, data.weights))

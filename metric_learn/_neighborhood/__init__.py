@@ -1,0 +1,7 @@
+"""NCA, MLKR and LMNN, whose losses compare each point with its neighbours.
+
+Read `problem`, then `fit`. `setup` chooses the start (`init`) and the `coordinates`.
+The loss is that of `softmax`, or of `hinge`, which builds on `margins`. `stochastic`
+minimises it on `local_batches`, which `partition` cuts, and `remote` on a Dask array.
+GBLMNN adds `trees`.
+"""

@@ -1,0 +1,6 @@
+"""Recursive feature machines: a metric and a kernel ridge regression, learned in turns.
+
+Read `fit` first. `observations` merges repeated rows, and `metric` alternates the two
+steps, with the `kernels` and the regression of `ridge`. Large tables get local
+`corrections`, and classes their probabilities from `calibration`.
+"""

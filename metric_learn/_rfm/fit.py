@@ -1,0 +1,124 @@
+"""Fit the metric and the predictor of a recursive feature machine, and apply that."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+import numpy as np
+
+from .._data.moments import Moments
+from .._fitting.solver import Solver
+from .._numerics.arrays import Array, Matrix, as_dense
+from .._solvers import Result
+from .._util.params import check_n_components
+from .corrections import Corrections, add_corrections, fit_corrections
+from .kernels import Kernel
+from .metric import embed, learn_machine
+from .observations import Table, column_scales, observations, weighted_spread
+from .ridge import MAX_EXACT, N_CENTRES, Sample, distinct_rows, fit_ridge
+
+#: The rows that choose the metric and the kernel. The predictor is fitted on all.
+_MOST_SEARCHED = 10_000
+
+
+class Predictor(TypedDict):
+    """A function of raw points, as plain containers, since a model stores it.
+
+    A point is taken from `origin` and embedded. The sum of kernels around `centres`
+    and the `corrections` give a target that has lost its `mean` and its `scale`.
+    """
+
+    origin: Array
+    kernel: tuple
+    centres: Array
+    coefficients: Array
+    corrections: Corrections | None
+    mean: Array
+    scale: Array
+
+
+@dataclass(frozen=True)
+class Model:
+    """A metric, its predictor, and what that would say of each row if it were new.
+
+    `weights` are those of the rows, and add up to the number of observations.
+    """
+
+    components: Array
+    predictor: Predictor
+    spread: Moments
+    unseen: Array
+    weights: Array
+
+
+def _standardised(sample: Sample, alike: bool) -> tuple[Sample, Array, Array]:
+    """Give the targets a total variance of 1. Also return their mean and scale."""
+    spread = weighted_spread(sample.targets, sample.weights)
+    variances = spread.scatter / spread.count
+    scale = np.sqrt(variances.sum() if alike else variances * len(variances))
+    targets = (sample.targets - spread.mean) / np.where(scale > 0, scale, 1)
+    return replace(sample, targets=targets), spread.mean, np.asarray(scale)
+
+
+def fit_model(
+    table: Table,
+    targets: Array,
+    emphasis: Array | float,
+    n_components: int | None,
+    solver: Solver,
+) -> Result[Model]:
+    """Learn to predict `targets`, one row for each of the table."""
+    n_features = table.X.shape[1]
+    rank = check_n_components(n_components, n_features)
+    weights = table.weights * emphasis
+    spread = weighted_spread(table.X, weights)
+    scales = column_scales(table, spread)
+    sample, places = observations(
+        table, (table.X - spread.mean) * scales, targets, emphasis
+    )
+    sample, mean, scale = _standardised(sample, alike=table.y.ndim == 1)
+    if len(sample) > MAX_EXACT:
+        order = solver.rng().permutation(len(sample))
+        sample, places = sample[order], np.argsort(order)[places]
+
+    result = solver.run(
+        learn_machine,
+        sample[:_MOST_SEARCHED],
+        rank if rank < n_features else None,
+        tol=solver.tol,
+    )
+    L, fit = result.solution.L, result.solution.fit
+    sample = sample.at(embed(sample.points, L))
+    if len(sample) > _MOST_SEARCHED:
+        fit = fit_ridge(sample, fit.kernel, fit.ridge)
+    corrections, left_out = None, fit.left_out
+    if len(fit.centres) == N_CENTRES < len(distinct_rows(sample.points)):
+        corrections, left_out = fit_corrections(sample, fit)
+
+    predictor = Predictor(
+        origin=spread.mean,
+        kernel=(fit.kernel.name, fit.kernel.bandwidth),
+        centres=fit.centres,
+        coefficients=fit.coefficients,
+        corrections=corrections,
+        mean=mean,
+        scale=scale,
+    )
+    # A row's own target drew the metric toward it, which shrank its residual.
+    charge = result.solution.charge * min(_MOST_SEARCHED / len(sample), 1)
+    unseen = mean + scale * (sample.targets - left_out * np.exp(charge / 2))
+    weights *= sample.counts.sum() / weights.sum()
+    components = np.diag(L * scales) if L.ndim == 1 else L * scales
+    model = Model(components, predictor, spread, unseen[places], weights)
+    return result.with_solution(model)
+
+
+def predict_targets(predictor: Predictor, components: Array, X: Matrix) -> Array:
+    """Return the predictions for a block of points, one column for each target."""
+    Z = (as_dense(X) - predictor["origin"]) @ components.T
+    kernel = Kernel(*predictor["kernel"])
+    found = kernel.expand(Z, predictor["centres"], predictor["coefficients"])
+    if predictor["corrections"] is not None:
+        add_corrections(predictor["corrections"], Z, found)
+    return predictor["mean"] + predictor["scale"] * found

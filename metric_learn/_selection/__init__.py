@@ -1,0 +1,1 @@
+"""BestMetricCV: the `candidates` for a task, and the `choice` among them."""
