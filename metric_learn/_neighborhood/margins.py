@@ -80,12 +80,14 @@ def impostor_search(
 
 
 def in_blocks(found: Iterable[Impostors], n: int, width: int) -> Iterator[Impostors]:
-    """Join the finds of consecutive tiles of `n` rows into cache-sized blocks."""
+    """Join the finds of consecutive tiles of `n` rows into blocks."""
+    # Each block returns a whole gradient, which must cost less than its pairs do.
+    least = max(2 * TILE_SIZE // max(width, 16), 4 * n)
     group, size = [], 0
     for pairs in found:
         group.append(pairs)
         size += len(pairs.others)
-        if size * max(width, 16) >= 2 * TILE_SIZE or pairs.rows.stop == n:
+        if size >= least or pairs.rows.stop == n:
             start = group[0].rows.start
             yield Impostors(
                 slice(start, pairs.rows.stop),

@@ -1,7 +1,7 @@
 """Nearest neighbours from one matrix product a tile, for use within a fit.
 
 Rounding decides between neighbours that are all but tied, and the points must be
-centred. That makes this several times faster than the exact search that users get
+centred. That makes this faster than the exact search that users get
 (``python -m bench.kernels``).
 """
 
