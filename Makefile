@@ -2,13 +2,16 @@
 PYTHON ?= python3
 PYTEST = -m pytest -q -n auto
 
-.PHONY: demo test test-oldest test-encoders lint doc bench bench-embeddings bench-clustering bench-all clean
+.PHONY: demo test test-fast ledger test-oldest test-encoders lint doc bench bench-embeddings bench-clustering bench-all clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv-test/ready
 	.venv-test/bin/python $(PYTEST) --cov=metric_learn
+
+test-fast: .venv-test/ready
+	.venv-test/bin/python $(PYTEST) -m "not slow"
 
 test-oldest: .venv-oldest/ready
 	.venv-oldest/bin/python $(PYTEST)
@@ -25,6 +28,12 @@ doc: .venv-doc/ready
 	.venv-doc/bin/sphinx-build -q -W --keep-going -b html doc doc/_build/html
 	.venv-doc/bin/sphinx-build -q -W -b doctest doc doc/_build/doctest
 
+# For example: make ledger LEARNER=LMNN BASE=40b304f SETS=report
+BASE ?= HEAD
+SETS ?= develop
+ledger: .venv-bench/ready
+	.venv-bench/bin/python -m bench.ledger $(LEARNER) --base $(BASE) --sets $(SETS)
+
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m bench.speed
 
@@ -36,7 +45,7 @@ bench-clustering: .venv-bench/ready .venv-clustering-peer/ready
 
 # Every table and chart of the manual. Run it with nothing else on the machine.
 bench-all: bench bench-embeddings bench-clustering
-	for script in scaling large accuracy glasso tables; do \
+	for script in scaling kernels large accuracy glasso tables; do \
 		.venv-bench/bin/python -m bench.$$script || exit; \
 	done
 
@@ -61,4 +70,4 @@ bench-all: bench bench-embeddings bench-clustering
 .venv-oldest/ready: test/floors.txt
 
 clean:
-	rm -rf .venv-* build demo.png doc/_build doc/auto_examples doc/generated
+	rm -rf .venv-* .ledger build demo.png doc/_build doc/auto_examples doc/generated

@@ -48,13 +48,17 @@ def hardware():
     )
 
 
-def write_table(name, header, rows, command):
-    """Print a table, and save it for the manual with how it was made."""
+def format_table(header, rows):
     cells = [[str(cell) or "-" for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rule = "  ".join("=" * width for width in widths)
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    table = "\n".join([rule, lines[0], rule, *lines[1:], rule])
+    return "\n".join([rule, lines[0], rule, *lines[1:], rule])
+
+
+def write_table(name, header, rows, command):
+    """Print a table, and save it for the manual with how it was made."""
+    table = format_table(header, rows)
     commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], text=True)
     text = f"{table}\n\nFrom ``{command}`` at {commit.strip()}, on {hardware()}.\n"
     print(text, flush=True)

@@ -109,7 +109,7 @@ def search():
         ]
         times = [[best_time(call, 1) for call in (flat, *calls)] for _ in range(3)]
         rows.append([d, *(f"{t:.2f}" for t in np.min(times, axis=0))])
-    header = ["features", "FAISS", "``search``", "one huge cell", "90 % duplicates"]
+    header = ["features", "FAISS", "``search``", "one huge value", "90 % duplicates"]
     write_table("search", header, rows, COMMAND)
 
 

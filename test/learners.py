@@ -3,12 +3,15 @@
 Nothing here lists the learners, so a new one is tested as soon as it is exported.
 """
 
+import copy
 import inspect
+from functools import cache
 
 import numpy as np
 import pytest
 from sklearn.base import is_regressor
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils import get_tags
 
 import metric_learn
 from metric_learn.base_metric import BaseMetricLearner
@@ -41,6 +44,14 @@ def is_twin(cls):
     return cls.__name__.endswith("_Supervised")
 
 
+def has_distance(cls):
+    return not offers(cls, "get_bilinear_matrix")
+
+
+def takes_sparse(cls):
+    return get_tags(cls()).input_tags.sparse
+
+
 def falls_back_on_the_cosine(cls):
     """Tell whether it does so where it gains nothing, as on easy blobs."""
     return takes(cls, "temperature")
@@ -62,6 +73,35 @@ def each(condition=lambda cls: True):
     return pytest.mark.parametrize("cls", chosen, ids=lambda cls: cls.__name__)
 
 
+def kind_of(cls):
+    """Return all that decides which of the shared checks a learner's input meets."""
+    tags = get_tags(cls())
+    return (
+        size_of(cls) or target_name(cls),
+        is_twin(cls),
+        takes_classes(cls),
+        tags.estimator_type,
+        tags.input_tags.sparse,
+        (tags.target_tags.required, tags.target_tags.multi_output),
+    )
+
+
+@cache
+def one_of_each_kind(condition=lambda cls: True):
+    """Return such learners, the quick ones where there is a choice."""
+
+    def cost(cls):
+        return takes(cls, "validation_fraction"), takes(cls, "max_iter")
+
+    ordered = sorted(filter(condition, LEARNERS), key=cost, reverse=True)
+    return list({kind_of(cls): cls for cls in ordered}.values())
+
+
+def each_kind(condition=lambda cls: True):
+    """Parametrise a test of shared validation over one learner of each kind."""
+    return each(one_of_each_kind(condition).__contains__)
+
+
 def make(cls, **params):
     """Return a seeded learner. SCML may take all of its steps, so it is given fewer."""
     if takes(cls, "random_state"):
@@ -71,6 +111,17 @@ def make(cls, **params):
     if takes(cls, "n_triplets"):
         params.setdefault("n_triplets", 300)
     return cls(**params)
+
+
+def few_steps(cls):
+    """Return settings that cut the slow learners short, for tests of other things."""
+    slow = takes(cls, "validation_fraction") or takes(cls, "early_stopping")
+    return {"max_iter": 3} if slow else {}
+
+
+may_not_converge = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning"
+)
 
 
 def blobs(n=60, d=4, n_classes=3, seed=0, spread=2.0):
@@ -125,6 +176,22 @@ def arguments(cls, X, y):
 
 def fit(cls, X, y, **params):
     return make(cls, **params).fit(*arguments(cls, X, y))
+
+
+@cache
+def _shared_model(cls):
+    return fit(cls, *telling_blobs(cls))
+
+
+def fitted(cls):
+    """Return a copy of a model that has learned from `telling_blobs`."""
+    return learned(copy.deepcopy(_shared_model(cls)))
+
+
+def learned(model):
+    """Return the model, unless it fell back on the cosine and so tests nothing."""
+    assert getattr(model, "improved_", True)
+    return model
 
 
 def scores(model, X):

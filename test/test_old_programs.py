@@ -6,7 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from learners import arguments, assert_close, blobs, each, fit, make, scores, takes
+from learners import (
+    arguments,
+    assert_close,
+    blobs,
+    each,
+    fit,
+    fitted,
+    make,
+    scores,
+    takes,
+)
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -131,7 +141,7 @@ def test_numpys_own_module_is_a_seed(cls):
 
 @each()
 def test_the_metric_passes_for_a_numpy_function(cls):
-    metric = fit(cls, X, y).get_metric()
+    metric = fitted(cls).get_metric()
     assert metric.__name__ == "metric_fun"
     for u, v in (X[:2], X[:2].tolist()):
         assert type(metric(u, v)) is np.float64

@@ -15,19 +15,23 @@ from learners import each
 import metric_learn
 
 ROOT = Path(metric_learn.__file__).parent
+FEATURES = {"_cluster", "_infonce", "_neighborhood", "_rfm", "_scml"}
 #: A module may import from its own layer or a lower one. The rest are on top.
-LAYERS = {
-    "exceptions": 0,
-    "_typing": 0,
-    "_numerics": 0,
-    "_solvers": 1,
-    "_util": 2,
-    "_fitting": 3,
-    "_pickles": 3,
-    "base_metric": 4,
-    "_classifiers": 4,
-    "_mixins": 4,
-}
+LAYERS = [
+    {"exceptions", "_typing", "_numerics"},
+    {"_solvers"},
+    {"_data"},
+    {"_search"},
+    {"_util"},
+    {"_fitting"},
+    FEATURES,
+    {"_pickles"},
+    {"base_metric", "_classifiers", "_mixins"},
+]
+
+
+def layer(name):
+    return next((i for i, names in enumerate(LAYERS) if name in names), len(LAYERS))
 
 
 def imports(path):
@@ -52,12 +56,15 @@ def test_only_public_scikit_learn_names_are_imported():
 
 def test_imports_point_down():
     for path in ROOT.rglob("*.py"):
-        own = LAYERS.get(path.relative_to(ROOT).parts[0].removesuffix(".py"), 5)
-        for name in imports(path):
-            assert name[0] != "metric_learn" or LAYERS.get(name[1], 5) <= own, (
-                path,
-                name,
-            )
+        own = path.relative_to(ROOT).parts[0].removesuffix(".py")
+        used = {name[1] for name in imports(path) if name[0] == "metric_learn"}
+        assert all(layer(name) <= layer(own) for name in used), path
+        assert own not in FEATURES or used & FEATURES <= {own}, path
+
+
+def test_no_folder_of_the_package_has_over_twenty_files():
+    folders = [path.parent for path in ROOT.glob("*/__init__.py")]
+    assert max(len(list(folder.glob("*.py"))) for folder in folders) <= 20
 
 
 def test_extras_and_tools_load_only_on_use():
@@ -110,6 +117,7 @@ def test_public_annotations_resolve_and_are_not_any():
         )
 
 
+@pytest.mark.slow
 def test_mypy_finds_a_misspelt_attribute_and_a_wrong_choice(tmp_path):
     program = """
 from metric_learn import ITML, NCA
@@ -121,7 +129,9 @@ TupleTransformer(NCA()).transfomer
 NCA(solver="adam")
 """
     (tmp_path / "program.py").write_text(program)
-    command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
+    # The types of other libraries take most of the time, and do not matter here.
+    options = ["--no-site-packages", "--follow-imports=silent"]
+    command = [sys.executable, "-m", "mypy", *options, tmp_path / "program.py"]
     found = subprocess.run(command, cwd=ROOT.parent, capture_output=True, text=True)
     assert re.findall(r"program.py:(\d+): error", found.stdout) == list("5678")
 

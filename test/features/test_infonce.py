@@ -135,6 +135,7 @@ def test_separate_maps_bridge_two_spaces():
 
 @SIDES
 @pytest.mark.parametrize("n", [1, 2, 5, 20, 100, 500])
+@pytest.mark.slow
 def test_it_never_falls_below_a_cosine_that_is_already_right(sides, n):
     test = task(1000, 1, noise=(1.5, 1.5), d=48)
     for seed in range(3):
@@ -239,6 +240,7 @@ def test_dask_gives_the_in_memory_result_of_a_model_that_learned():
     )
 
 
+@pytest.mark.slow
 def test_a_float16_memmap_is_never_copied(tmp_path):
     np.save(
         tmp_path / "pairs.npy",

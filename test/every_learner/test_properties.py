@@ -12,15 +12,20 @@ from learners import (
     blobs,
     each,
     falls_back_on_the_cosine,
+    few_steps,
     fit,
+    fitted,
     indicators,
     is_twin,
+    learned,
     make,
+    may_not_converge,
     offers,
     scores,
     size_of,
     takes,
     takes_classes,
+    telling_blobs,
 )
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
@@ -36,11 +41,16 @@ data = st.builds(
 )
 
 
+def quick_fit(cls, X, y):
+    return fit(cls, X, y, **few_steps(cls))
+
+
 @each()
+@may_not_converge
 @given(data)
 def test_all_the_methods_agree(cls, data):
     X, _ = data
-    model = fit(cls, *data)
+    model = quick_fit(cls, *data)
     pairs, table = np.stack([X[:-1], X[1:]], axis=1), model.pairwise_score(X)
     assert_close(np.diag(table, 1), model.pair_score(pairs))
     assert_close(
@@ -73,13 +83,16 @@ def test_all_the_methods_agree(cls, data):
 
 
 @each()
+@may_not_converge
 @given(data)
 def test_indices_equal_formed_input(cls, data):
     X, y = data
-    model = make(cls, preprocessor=X.tolist()).fit(*indicators(cls, y))
+    model = make(cls, preprocessor=X.tolist(), **few_steps(cls)).fit(
+        *indicators(cls, y)
+    )
     assert_close(
         model.pair_score([[i, i + 1] for i in range(len(X) - 1)]),
-        scores(fit(cls, X, y), X),
+        scores(quick_fit(cls, X, y), X),
     )
 
 
@@ -89,12 +102,22 @@ def is_deterministic(cls):
 
 
 @each(is_deterministic)
+@may_not_converge
 @given(data, seeds)
 def test_the_order_of_the_rows_does_not_matter(cls, data, seed):
     given = arguments(cls, *data)
     order = np.random.default_rng(seed).permutation(len(given[0]))
-    shuffled = make(cls).fit(*(argument[order] for argument in given))
-    assert_close(scores(shuffled, data[0]), scores(fit(cls, *data), data[0]), 1e-3)
+    shuffled = make(cls, **few_steps(cls)).fit(*(argument[order] for argument in given))
+    assert_close(
+        scores(shuffled, data[0]), scores(quick_fit(cls, *data), data[0]), 1e-3
+    )
+
+
+@each(falls_back_on_the_cosine)
+def test_nor_does_their_order_matter_to_a_learned_adapter(cls):
+    X, y = telling_blobs(cls)
+    shuffled = make(cls).fit(*(argument[::-1] for argument in arguments(cls, X, y)))
+    assert_close(scores(learned(shuffled), X), scores(fitted(cls), X), 1e-3)
 
 
 @each(
@@ -102,19 +125,26 @@ def test_the_order_of_the_rows_does_not_matter(cls, data, seed):
         not (offers(cls, "get_bilinear_matrix") or falls_back_on_the_cosine(cls))
     )
 )
+@may_not_converge
 @given(data, st.floats(-100, 100))
 def test_translation_does_not_matter(cls, data, shift):
     X, y = data
     assert_close(
-        scores(fit(cls, X + shift, y), X + shift), scores(fit(cls, X, y), X), 1e-2
+        scores(quick_fit(cls, X + shift, y), X + shift),
+        scores(quick_fit(cls, X, y), X),
+        1e-2,
     )
 
 
 @each(takes_classes)
+@may_not_converge
 @given(data, st.permutations("abcd"))
 def test_the_names_of_the_labels_do_not_matter(cls, data, names):
     X, y = data
-    assert_close(scores(fit(cls, X, np.array(names)[y]), X), scores(fit(cls, X, y), X))
+    assert_close(
+        scores(quick_fit(cls, X, np.array(names)[y]), X),
+        scores(quick_fit(cls, X, y), X),
+    )
 
 
 class Plain(_PairsClassifierMixin, MahalanobisMixin):

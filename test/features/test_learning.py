@@ -48,6 +48,7 @@ def test_a_kernel_map_lets_lmnn_separate_rings():
     assert accuracy(Nystroem(gamma=1, n_components=30, random_state=0)) > 0.95
 
 
+@pytest.mark.slow
 def test_gblmnn_improves_on_its_linear_start():
     # The number of trees is chosen on 40 points, so it varies much with the seed.
     boosted = [GBLMNN(random_state=seed).fit(*sticks(0)) for seed in range(4)]

@@ -34,6 +34,8 @@ from metric_learn import (
     SCML_Supervised,
 )
 from metric_learn._data.classes import Classes
+from metric_learn._data.rows import Rows
+from metric_learn._util.training import Batching
 
 
 def noisy(n, seed=0, d=6):
@@ -81,15 +83,23 @@ def test_sgd_does_about_as_well_as_lbfgs(cls):
     )
 
 
-def test_auto_switches_to_sgd_at_the_documented_sizes():
+@pytest.mark.parametrize(
+    ("shape", "limit"), [((), 30_000), ((2,), 500_000)], ids=["points", "tuples"]
+)
+def test_auto_reads_batches_above_the_documented_sizes(shape, limit):
+    for n in (limit, limit + 1):
+        rows = Rows(X_test, np.zeros((n, *shape), int))
+        assert Batching("auto").applies_to(rows) == (n > limit)
+
+
+def test_above_those_sizes_auto_is_sgd():
     X, y = noisy(30_001)
-    auto, sgd = (make(NCA, solver=s, batch_size=64).fit(X, y) for s in ("auto", "sgd"))
-    assert np.array_equal(auto.components_, sgd.components_)
-    auto, sgd = (
-        make(ITML_Supervised, solver=s, n_constraints=250_001).fit(X, y)
-        for s in ("auto", "sgd")
-    )
-    assert np.array_equal(auto.components_, sgd.components_)
+    for cls, options in [
+        (NCA, {"alpha": 0, "batch_size": 64}),
+        (ITML_Supervised, {"n_constraints": 250_001}),
+    ]:
+        auto, sgd = (fit(cls, X, y, solver=s, **options) for s in ("auto", "sgd"))
+        assert np.array_equal(auto.components_, sgd.components_)
 
 
 def test_batches_keep_classmates_together_among_thousands_of_classes():
@@ -184,6 +194,7 @@ def memmap(tmp_path_factory):
     ids=lambda model: type(model).__name__,
 )
 @pytest.mark.parametrize("as_preprocessor", [False, True])
+@pytest.mark.slow
 def test_a_memmap_is_never_copied_whole(memmap, model, as_preprocessor):
     X, y = memmap
     model = clone(model).set_params(preprocessor=X if as_preprocessor else None)
@@ -192,6 +203,7 @@ def test_a_memmap_is_never_copied_whole(memmap, model, as_preprocessor):
 
 
 @pytest.mark.parametrize("cls", [ITML, LSML])
+@pytest.mark.slow
 def test_index_tuples_are_never_formed(memmap, cls):
     X, y = memmap
     index, labels = index_tuples(y, size_of(cls), 20_000)

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skrub
-from learners import assert_close, blobs, each, fit
+from learners import assert_close, blobs, each, fit, fitted
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
@@ -101,7 +101,7 @@ def test_what_the_pipeline_cannot_take_is_named(monkeypatch):
 
 @each()
 def test_neighbours_and_explanations_agree_with_the_learners_scores(cls):
-    model, queries = fit(cls, X, y), blobs(7, seed=1)[0]
+    model, queries = fitted(cls), blobs(7, seed=1)[0]
     index = MetricNearestNeighbors(FrozenEstimator(model), 4).fit(X)
     own = model.pairwise_score(X)
     np.fill_diagonal(own, -np.inf)

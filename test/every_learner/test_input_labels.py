@@ -12,10 +12,14 @@ from learners import (
     assert_close,
     blobs,
     each,
+    each_kind,
+    few_steps,
     fit,
+    fitted,
     indicators,
     is_twin,
     make,
+    may_not_converge,
     scores,
     size_of,
     takes,
@@ -55,7 +59,7 @@ def weights_name(cls):
     return "weights" if size_of(cls) == 4 else "sample_weight"
 
 
-@each(takes_classes)
+@each_kind(takes_classes)
 def test_any_distinct_values_are_classes(cls):
     words = np.array(["pear", "fig", "apple"])[y]
     expected = scores(fit(cls, X, y), X)
@@ -81,7 +85,7 @@ def test_any_distinct_values_are_classes(cls):
             assert_close(scores(fit(cls, X, column), X), expected)
 
 
-@each(takes_classes)
+@each_kind(takes_classes)
 def test_bools_and_signs_are_two_classes(cls):
     expected = scores(fit(cls, X, y % 2), X)
     for labels in (y == 1, np.where(y == 1, 1, -1)):
@@ -120,6 +124,13 @@ def test_unlabelled_rows_are_left_out(cls):
     assert_close(found, expected if is_twin(cls) else as_a_class)
     assert len(caught) == 1
     assert caught[0].filename.endswith("learners.py")
+    assert_close(scores(fit(cls, points, labels, unlabeled=-1), X), expected)
+
+
+@each_kind(lambda cls: takes(cls, "unlabeled"))
+def test_any_value_can_mark_the_unlabelled_rows(cls):
+    points, labels = np.r_[X[:5] + 9, X], np.r_[[-1] * 5, y]
+    expected = scores(fit(cls, X, y), X)
     words = np.array(["a", "b", "c", "?"])[labels]
     for marked, marker in [
         (labels, -1),
@@ -143,6 +154,8 @@ def test_tiny_classes_fit(cls):
 
 
 @each(takes_classes)
+@pytest.mark.slow
+@may_not_converge
 def test_thousands_of_classes_fit_in_little_memory(cls):
     rng = np.random.default_rng(0)
     labels = np.r_[np.arange(5749), np.arange(250)]
@@ -153,7 +166,7 @@ def test_thousands_of_classes_fit_in_little_memory(cls):
     ]
     tracemalloc.start()
     try:
-        model = fit(cls, points, labels)
+        model = fit(cls, points, labels, **few_steps(cls))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -227,10 +240,10 @@ def test_pairs_of_one_sign(cls, sign):
         probes = np.r_[
             pairs, X[:40].reshape(20, 2, 4), [[X[0], X[0]], [X[0], X[0] + 100]]
         ]
-        for fitted in (model, make(cls).fit(pairs[:1], signs[:1])):
-            predicted = fitted.predict(probes)
+        for judge in (model, make(cls).fit(pairs[:1], signs[:1])):
+            predicted = judge.predict(probes)
             assert np.array_equal(
-                predicted == 1, fitted.predict_proba(probes)[:, 1] > 0.5
+                predicted == 1, judge.predict_proba(probes)[:, 1] > 0.5
             )
             assert predicted[-2:].tolist() == [1, -1]
         assert np.mean(model.predict(pairs) == sign) > 0.7
@@ -266,17 +279,17 @@ def test_weights_remove_and_repeat(cls):
     if takes(cls, "early_stopping"):
         options = {"early_stopping": False, "scale": 1.0}
 
-    def fitted(rows, weights):
+    def fit_on(rows, weights):
         given = {weights_name(cls): weights}
         return make(cls, **options).fit(data[rows], *(s[rows] for s in labels), **given)
 
     kept = np.flatnonzero(counts)
-    weighted = fitted(slice(None), counts.tolist())
-    assert_close(scores(weighted, X), scores(fitted(kept, counts[kept]), X))
+    weighted = fit_on(slice(None), counts.tolist())
+    assert_close(scores(weighted, X), scores(fit_on(kept, counts[kept]), X))
     if takes(cls, "n_basis"):  # random bases would differ between the two
         options = {"basis": np.eye(4)}
-        weighted = fitted(slice(None), counts)
-    repeated = fitted(np.repeat(np.arange(len(data)), counts), None)
+        weighted = fit_on(slice(None), counts)
+    repeated = fit_on(np.repeat(np.arange(len(data)), counts), None)
     assert_close(scores(weighted, X), scores(repeated, X), 1e-2)
     for weights, message in [
         (counts - 1, "negative"),
@@ -285,7 +298,7 @@ def test_weights_remove_and_repeat(cls):
         (counts * np.nan, "NaN"),
     ]:
         with pytest.raises(ValueError, match=f"{weights_name(cls)}.*{message}"):
-            fitted(slice(None), weights)
+            fit_on(slice(None), weights)
 
 
 @each(lambda cls: size_of(cls) in (3, 4))
@@ -325,7 +338,7 @@ def test_bad_indices_are_named(cls):
 
 @each()
 def test_wrong_shapes_state_the_right_one(cls):
-    model = fit(cls, X, y)
+    model = fitted(cls)
     with pytest.raises(ValueError, match=r"shape \(n_tuples, 2, n_features\)"):
         model.pair_score(np.zeros((5, 3, 4)))
     with pytest.raises(ValueError, match=r"expecting 4 features.*\(5, 2, 4\)"):
@@ -355,7 +368,7 @@ def test_a_callable_is_asked_once_for_each_key(cls):
     assert_close(scores(model, X), scores(fit(cls, X, y), X))
 
 
-@each()
+@each_kind()
 def test_a_failing_callable_is_reported(cls):
     with pytest.raises(PreprocessorError, match="KeyError") as caught:
         make(cls, preprocessor=lambda keys: {}["gone"]).fit(*indicators(cls, y))

@@ -13,22 +13,28 @@ from learners import (
     assert_close,
     blobs,
     each,
+    each_kind,
     falls_back_on_the_cosine,
     fit,
+    fitted,
+    has_distance,
     indicators,
+    learned,
     make,
     neighbor_accuracy,
     offers,
+    one_of_each_kind,
     scores,
     size_of,
     takes,
+    takes_sparse,
+    telling_blobs,
 )
 from scipy import sparse
 from sklearn.datasets import load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import get_tags
 
 import metric_learn
 from metric_learn.metrics import retrieval_scores
@@ -36,14 +42,6 @@ from metric_learn.metrics import retrieval_scores
 X, y = blobs()
 PIXELS = np.round(20 * (X - X.min())).astype(np.uint8)
 NAMES = list("abcd")
-
-
-def takes_sparse(cls):
-    return get_tags(cls()).input_tags.sparse
-
-
-def has_distance(cls):
-    return not offers(cls, "get_bilinear_matrix")
 
 
 def read_only(array):
@@ -73,26 +71,29 @@ CONTAINERS = {
 
 @each()
 def test_types_give_the_same_as_float64(cls):
-    floats = PIXELS.astype(float)
-    expected = fit(cls, floats, y)
-    pairs = np.stack([PIXELS[:-1], PIXELS[1:]], axis=1)
-    data, *labels = arguments(cls, PIXELS, y)
-    for convert in CONTAINERS.values():
-        model = make(cls).fit(convert(data), *labels)
+    points, _ = telling_blobs(cls)
+    pixels = np.round(255 * (points - points.min()) / np.ptp(points)).astype(np.uint8)
+    floats = pixels.astype(float)
+    expected = learned(fit(cls, floats, y))
+    pairs = np.stack([pixels[:-1], pixels[1:]], axis=1)
+    data, *labels = arguments(cls, pixels, y)
+    for name, convert in CONTAINERS.items():
+        refit = name in ("uint8", "float32") or cls in one_of_each_kind()
+        model = make(cls).fit(convert(data), *labels) if refit else expected
         assert_close(model.pair_score(convert(pairs)), scores(expected, floats), 1e-12)
         assert_close(
-            model.pairwise_score(convert(PIXELS)),
+            model.pairwise_score(convert(pixels)),
             expected.pairwise_score(floats),
             1e-12,
         )
-        assert model.get_metric()(*convert(PIXELS[:2])) == pytest.approx(
+        assert model.get_metric()(*convert(pixels[:2])) == pytest.approx(
             expected.get_metric()(*floats[:2])
         )
         if hasattr(model, "transform"):
-            assert_close(model.transform(convert(PIXELS)), expected.transform(floats))
+            assert_close(model.transform(convert(pixels)), expected.transform(floats))
 
 
-@each()
+@each_kind()
 def test_bools_count_as_zero_and_one(cls):
     bits = (
         np.c_[X > 0, np.unpackbits(np.arange(60, dtype=np.uint8)[:, None], axis=1)] > 0
@@ -106,7 +107,7 @@ def test_bools_count_as_zero_and_one(cls):
     )
 
 
-@each()
+@each_kind()
 @pytest.mark.parametrize("library", ["nullable pandas", "polars"])
 def test_frames_give_the_same_and_their_names_are_checked(cls, library):
     if library == "polars":
@@ -135,7 +136,7 @@ def test_frames_give_the_same_and_their_names_are_checked(cls, library):
 
 @each(lambda cls: offers(cls, "transform"))
 def test_transform_takes_sparse_input_and_keeps_float32(cls):
-    model = fit(cls, X, y)
+    model = fitted(cls)
     embedded = model.transform(sparse.coo_matrix(X))
     assert_close(
         embedded.toarray() if sparse.issparse(embedded) else embedded,
@@ -245,7 +246,7 @@ FAULTS = {
 }
 
 
-@each()
+@each_kind()
 def test_bad_values_are_named(cls):
     data, *labels = arguments(cls, X, y)
     model = fit(cls, X, y)
@@ -264,7 +265,7 @@ def test_bad_values_are_named(cls):
             model.get_metric()(u, X[1])
 
 
-@each()
+@each_kind()
 def test_a_bad_column_is_named(cls):
     columns = dict(zip(NAMES, X.T, strict=True))
     dates = np.arange(60).astype("datetime64[D]")
@@ -320,11 +321,12 @@ def test_too_many_features_are_refused(cls):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is enforced on Linux")
+@pytest.mark.slow
 def test_the_refusal_comes_before_the_allocation():
     script = """
 import resource, numpy as np, pytest
 from learners import *
-from test_input_values import has_no_width_limit
+from every_learner.test_input_values import has_no_width_limit
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 for cls in LEARNERS:
     if not has_no_width_limit(cls):
@@ -333,7 +335,7 @@ for cls in LEARNERS:
 """
     done = subprocess.run(
         [sys.executable, "-c", script],
-        cwd=Path(__file__).parent,
+        cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,
     )
@@ -347,7 +349,7 @@ def test_wide_data_fits_where_no_square_matrix_is_needed(cls):
     assert neighbor_accuracy(fit(cls, points, labels, **options), points, labels) > 0.9
 
 
-@each()
+@each_kind()
 @pytest.mark.parametrize("names", [["a", 1, "c", 3], [0, 1, 2, 3], list("aabc")])
 def test_columns_of_any_names_are_checked(cls, names):
     frame = pd.DataFrame(X, columns=names)

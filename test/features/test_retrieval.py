@@ -5,7 +5,7 @@ import pickle
 import faiss
 import numpy as np
 import pytest
-from learners import assert_close, blobs, each, fit
+from learners import assert_close, blobs, each, fitted
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
@@ -197,7 +197,7 @@ def test_scores_against_a_gallery_leave_out_queries_without_a_match():
 
 @each()
 def test_every_learner_retrieves_and_classifies_by_its_score(cls):
-    model, (queries, labels) = fit(cls, X, y), blobs(30, seed=1)
+    model, (queries, labels) = fitted(cls), blobs(30, seed=1)
     table = model.pairwise_score(queries, X)
     assert retrieval_scores(
         model, queries, labels, gallery=X, gallery_y=y

@@ -14,8 +14,10 @@ from learners import (
     blobs,
     each,
     fit,
+    fitted,
     indicators,
     make,
+    may_not_converge,
     neighbor_accuracy,
     scores,
     takes,
@@ -28,8 +30,8 @@ from metric_learn import ITML, LMNN, NCA, RCA, Covariance
 X, y = blobs(90)
 
 
-def chunked(array, rows=25):
-    return da.from_array(array, chunks=(rows,) + (1,) * (array.ndim - 1))
+def chunked(array, rows=45):
+    return da.from_array(array, chunks=(rows,) + (3,) * (array.ndim - 1))
 
 
 def runs_on_dask(cls):
@@ -42,10 +44,13 @@ def refuse_to_compute(*args, **kwargs):
 
 
 @each(lambda cls: runs_on_dask(cls) and not takes(cls, "alpha"))
+@may_not_converge
 def test_dask_gives_the_in_memory_result(cls):
-    expected = fit(cls, X, y)
-    formed = make(cls).fit(*map(chunked, arguments(cls, X, y)))
-    indexed = make(cls, preprocessor=chunked(X)).fit(*indicators(cls, y))
+    # Every step goes through the scheduler, and a few show that they are the same.
+    options = {"max_iter": 4} if takes(cls, "max_iter") else {}
+    expected = fit(cls, X, y, **options)
+    formed = make(cls, **options).fit(*map(chunked, arguments(cls, X, y)))
+    indexed = make(cls, preprocessor=chunked(X), **options).fit(*indicators(cls, y))
     for model in (formed, indexed):
         assert_close(scores(model, X), scores(expected, X))
         assert getattr(model, "threshold_", 0) == pytest.approx(
@@ -73,7 +78,7 @@ def test_the_other_learners_say_that_they_cannot(cls):
 
 @each()
 def test_results_stay_lazy(cls):
-    model, pairs = fit(cls, X, y), np.stack([X[:-1], X[1:]], axis=1)
+    model, pairs = fitted(cls), np.stack([X[:-1], X[1:]], axis=1)
     for method, data in [
         ("pair_score", pairs),
         ("pair_distance", pairs),
@@ -114,6 +119,7 @@ def test_bad_requests_are_named():
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.slow
 def test_on_worker_processes_even_if_one_dies(monkeypatch):
     from metric_learn._solvers.lbfgs import Descent
 

@@ -4,7 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from learners import LEARNERS, assert_close, blobs, each, index_tuples, make, size_of
+from learners import (
+    LEARNERS,
+    assert_close,
+    blobs,
+    each,
+    few_steps,
+    index_tuples,
+    make,
+    may_not_converge,
+    size_of,
+    takes,
+)
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectFromModel
@@ -30,6 +41,14 @@ X, y = blobs(90, spread=3)
 FORMS = pytest.mark.parametrize("formed", [True, False], ids=["formed", "indices"])
 
 
+def small(cls):
+    """Return settings at which a fit takes next to no time."""
+    sizes = {"n_triplets": 100, "n_constraints": 100}
+    if takes(cls, "output_iter"):
+        sizes |= {"max_iter": 200, "output_iter": 100, "n_basis": 20}
+    return few_steps(cls) | {name: n for name, n in sizes.items() if takes(cls, name)}
+
+
 def expected_failures(estimator):
     if type(estimator) is RCA:
         return {
@@ -40,7 +59,7 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(
     [
-        *(cls() for cls in LEARNERS if not size_of(cls)),
+        *(cls(**small(cls)) for cls in LEARNERS if not size_of(cls)),
         MetricKNeighborsClassifier(LFDA()),
         MetricNearestNeighbors(LFDA()),
         BestMetricCV([RCA()], cv=2),
@@ -51,6 +70,8 @@ def expected_failures(estimator):
 # Some checks fit on a handful of points with random labels.
 @pytest.mark.filterwarnings("ignore:No direction helps")
 @pytest.mark.filterwarnings("ignore:No learner beats")
+@pytest.mark.filterwarnings("ignore:Only .* pairs exist")
+@may_not_converge
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
 @pytest.mark.filterwarnings("ignore:.*owes nothing to the labels")
 def test_estimator_checks(estimator, check):
@@ -87,8 +108,7 @@ def test_tuple_learners_in_a_pipeline_and_cross_validation(cls, formed):
 
 
 @each(lambda cls: size_of(cls) == 2)
-@FORMS
-@pytest.mark.parametrize("negative", [-1, 0])
+@pytest.mark.parametrize(("formed", "negative"), [(True, -1), (False, 0)])
 def test_pair_learners_in_meta_estimators(cls, formed, negative):
     model, pairs, labels = tuple_task(cls, formed)
     labels = np.where(labels == 1, 1, negative)
@@ -111,6 +131,7 @@ def test_metadata_routing_offers_weights_but_not_the_tuples():
     assert_close(routed[0].components_, direct.components_)
 
 
+@pytest.mark.slow
 def test_grid_search_in_processes():
     pipeline = make_pipeline(NCA(preprocessor=X), KNeighborsClassifier())
     grid = {"nca__n_components": [1, 2]}

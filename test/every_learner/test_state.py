@@ -20,7 +20,9 @@ from learners import (
     each,
     falls_back_on_the_cosine,
     fit,
+    fitted,
     indicators,
+    learned,
     make,
     offers,
     scores,
@@ -35,7 +37,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from metric_learn import ITML, LFDA, LMNN, NCA, Constraints
+from metric_learn import ITML, LFDA, LMNN, NCA, Constraints, InfoNCE_Supervised
 from metric_learn._numerics.threads import parallel_map, threaded
 from metric_learn.base_metric import (
     BilinearMixin,
@@ -173,13 +175,13 @@ def test_a_looser_tolerance_stops_sooner_and_higher(cls):
         options, data = {"early_stopping": False, "max_iter": 99}, blobs(d=30)
     if takes(cls, "output_iter"):  # it judges its progress over 1,000 steps
         options = {"max_iter": 9000, "output_iter": 500}
+    if takes(cls, "shuffle") or takes(cls, "temperature") or "RFM" in cls.__name__:
+        # These need not gain with every step, so they get much to gain.
+        points, labels = blobs(300, 12, n_classes=6, spread=4)
+        data = points * np.r_[1, 1, [3] * 10], labels
     loose, tight = (fit(cls, *data, **options | {name: tol}) for tol in (1e3, 1e-9))
     assert loose.n_iter_ < tight.n_iter_
-    # Neither an online loss nor a held-out one need fall from one pass to the next.
-    noisy = takes(cls, "shuffle") or falls_back_on_the_cosine(cls)
-    # A greedy search that lingers in one stage enters the next from another point.
-    greedy = cls.__name__.startswith("RFM")
-    assert noisy or greedy or loose.loss_curve_[-1] > tight.loss_curve_[-1]
+    assert loose.loss_curve_[-1] > tight.loss_curve_[-1]
 
 
 @each(old_spellings)
@@ -270,7 +272,7 @@ def test_a_failed_or_interrupted_fit_changes_nothing(cls, monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt
 
-    fresh, model = make(cls), fit(cls, X, y)
+    fresh, model = make(cls), fitted(cls)
     before = pickle.dumps(model)
     monkeypatch.setattr(cls, "_check_model", interrupt)
     for learner in (fresh, model):
@@ -290,10 +292,11 @@ def test_a_failed_or_interrupted_fit_changes_nothing(cls, monkeypatch):
 
 @each()
 def test_a_refit_leaves_nothing_stale(cls):
+    X, y = telling_blobs(cls)
     model = make(cls, preprocessor=pd.DataFrame(blobs(d=6)[0], columns=list("abcdef")))
     getattr(model, "partial_fit", model.fit)(*indicators(cls, y))
     model.set_params(preprocessor=None).fit(*arguments(cls, X, y))
-    expected = fit(cls, X, y)
+    expected = fitted(cls)
     assert vars(model).keys() == vars(expected).keys()
     assert np.array_equal(scores(model, X), scores(expected, X))
 
@@ -313,7 +316,8 @@ def through_skops(model):
 
 @each()
 def test_saving(cls):
-    model = make(cls, preprocessor=X).fit(*indicators(cls, y))
+    X, y = telling_blobs(cls)
+    model = learned(make(cls, preprocessor=X).fit(*indicators(cls, y)))
     expected = scores(model, X)
     assert_close(model.preprocessor_([2, 0]), X[[2, 0]])
     for restore in (
@@ -338,7 +342,7 @@ def test_saving(cls):
 
 @each()
 def test_the_metric_is_picklable_and_independent(cls):
-    model = fit(cls, X, y)
+    model = fitted(cls)
     metric, expected = model.get_metric(), model.score_pairs(X[None, :2])[0]
     for name in ("components_", "bilinear_matrix_"):
         if hasattr(model, name):
@@ -397,9 +401,10 @@ def test_a_warm_start_cannot_change_the_dimension():
 
 @each(lambda cls: takes(cls, "random_state"))
 def test_any_kind_of_seed_is_reproducible(cls):
+    X, y = telling_blobs(cls)
     for seed in (np.random.RandomState, np.random.default_rng):
         first, second = (
-            scores(fit(cls, X, y, random_state=seed(1)), X) for _ in range(2)
+            scores(learned(fit(cls, X, y, random_state=seed(1))), X) for _ in range(2)
         )
         assert np.array_equal(first, second)
 
@@ -410,20 +415,20 @@ def blas_limits():
 
 @each()
 def test_fits_in_threads_do_not_disturb_each_other(cls):
-    tasks, before = [blobs(seed=seed) for seed in range(2)], blas_limits()
+    tasks, before = [telling_blobs(cls, seed) for seed in range(2)], blas_limits()
     with ThreadPoolExecutor(2) as pool:
         models = list(pool.map(lambda task: fit(cls, *task), tasks))
     assert blas_limits() == before
     for model, task in zip(models, tasks, strict=True):
-        assert np.array_equal(scores(model, X), scores(fit(cls, *task), X))
+        assert np.array_equal(scores(learned(model), X), scores(fit(cls, *task), X))
 
 
-@pytest.mark.parametrize("cls", [NCA, LMNN])
+@pytest.mark.parametrize("cls", [NCA, LMNN, InfoNCE_Supervised])
 def test_the_number_of_threads_changes_nothing(cls):
     data = blobs(900)
     with threadpool_limits(1):
-        single = cls().fit(*data)
-    assert np.array_equal(single.components_, cls().fit(*data).components_)
+        single = learned(fit(cls, *data))
+    assert np.array_equal(single.components_, fit(cls, *data).components_)
 
 
 def test_the_users_thread_limit_is_respected():
@@ -437,7 +442,7 @@ def test_the_users_thread_limit_is_respected():
 
 @each()
 def test_a_learner_offers_only_what_it_can_do(cls):
-    model = fit(cls, X, y)
+    model = fitted(cls)
     assert offers(cls, "pair_distance") == offers(cls, "pairwise_distance")
     assert not (offers(cls, "get_bilinear_matrix") and offers(cls, "pair_distance"))
     assert offers(cls, "predict_proba") == (
@@ -460,6 +465,7 @@ def test_a_users_subclass_needs_only_fit():
 
 @each()
 def test_a_subclass_keeps_its_own_arguments_and_attributes(cls):
+    X, y = telling_blobs(cls)
     foreign = {"solver", "batch_size", "n_components", "warm_start", "random_state"}
     foreign = dict.fromkeys(foreign - set(defaults(cls)), "mine")
 
@@ -478,7 +484,7 @@ def test_a_subclass_keeps_its_own_arguments_and_attributes(cls):
     model.fit(*arguments(cls, X, y)).fit(*arguments(cls, X, y))
     assert isinstance(model.scaler_, StandardScaler)
     assert vars(model).items() >= (foreign | {"lambda_": 3}).items()
-    assert np.array_equal(scores(model, X), scores(fit(cls, X, y), X))
+    assert np.array_equal(scores(model, X), scores(fitted(cls), X))
 
 
 def test_a_subclass_may_give_one_of_our_names_another_meaning():

@@ -1,0 +1,1 @@
+"""Accuracy and time of every estimator, beside those of an earlier commit."""
