@@ -1,8 +1,12 @@
 # Each target makes its own virtual environment on first use.
 PYTHON ?= python3
+# Only the modules in use are compiled, on first import, and that must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST = -m pytest -q -n auto
+# Each core has a worker already. The tests of threads raise the limit themselves.
+test test-fast test-oldest: export OMP_NUM_THREADS = 1
 
-.PHONY: demo test test-fast ledger test-oldest test-encoders lint doc bench bench-embeddings bench-clustering bench-all clean
+.PHONY: demo test test-fast ledger test-oldest test-encoders test-wheel lint doc bench bench-embeddings bench-clustering bench-all clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
@@ -18,6 +22,13 @@ test-oldest: .venv-oldest/ready
 
 test-encoders: .venv-encoders/ready
 	.venv-encoders/bin/python -m pytest -q test/encoders/test_sentence_transformers.py
+
+# The package must work when installed from a git URL, which builds a wheel.
+test-wheel:
+	$(PYTHON) -m venv --clear .venv-wheel
+	.venv-wheel/bin/python -m pip install -q --no-compile "git+file://$(CURDIR)"
+	.venv-wheel/bin/python -I -c "import metric_learn as ml, sklearn.datasets as data; \
+		ml.LMNN().fit(*data.load_iris(return_X_y=True)); ml.metrics, ml.plot"
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
@@ -63,7 +74,7 @@ bench-all: bench bench-embeddings bench-clustering
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install -q $(INSTALL)
+	$(@D)/bin/python -m pip install -q --no-compile $(INSTALL)
 	$(if $(DATA),$(@D)/bin/python -m pip install -q --no-deps $(DATA))
 	touch $@
 

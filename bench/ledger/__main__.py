@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -23,7 +22,7 @@ from scipy.stats import gmean
 from tqdm import tqdm
 
 from ..measure import format_table
-from .cases import CASES, run
+from .cases import CASES, prefer, run
 from .sets import LISTS, available
 
 ROOT = Path(__file__).parents[2]
@@ -48,10 +47,6 @@ def fingerprint(folder):
     versions = [version(name) for name in ("numpy", "scipy", "scikit-learn")]
     text = "".join([scoring, splitting, *sources, *versions])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def prefer(folder):
-    sys.path.insert(0, folder)
 
 
 def results_of(commit, jobs, n_jobs):

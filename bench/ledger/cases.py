@@ -3,6 +3,7 @@
 This runs on the package of any commit, so it uses only public names.
 """
 
+import sys
 import time
 import warnings
 from dataclasses import dataclass, field
@@ -87,6 +88,14 @@ CASES = [
     Case("cluster.ConstrainedClustering", feed="answers", most_rows=1000),
     Case("model_selection.BestMetricCV", most_rows=200, most_features=20),
 ]
+
+
+def prefer(folder):
+    """Have this process use the package in `folder`."""
+    sys.path.insert(0, folder)
+    import metric_learn
+
+    assert metric_learn.__file__.startswith(folder)
 
 
 def _draw(y, anchors, same, rng):

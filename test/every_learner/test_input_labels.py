@@ -28,6 +28,7 @@ from learners import (
 from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.preprocessing import FunctionTransformer
+from threadpoolctl import threadpool_limits
 
 from metric_learn import (
     ITML,
@@ -166,7 +167,8 @@ def test_thousands_of_classes_fit_in_little_memory(cls):
     ]
     tracemalloc.start()
     try:
-        model = fit(cls, points, labels, **few_steps(cls))
+        with threadpool_limits(1):  # each thread has tiles of its own
+            model = fit(cls, points, labels, **few_steps(cls))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -14,6 +14,7 @@ from metric_learn import Covariance
 from metric_learn._numerics import threads
 from metric_learn.metrics import retrieval_scores
 
+pytestmark = pytest.mark.usefixtures("two_threads")
 X, y = blobs()
 
 
@@ -32,14 +33,6 @@ def can_set_a_limit():
             if max(blas_limits()) != limit:
                 return False
     return True
-
-
-@pytest.fixture(autouse=True)
-def two_threads():
-    """Begin above one thread, with no thread of the test's holding the limit."""
-    limiter = in_a_thread(lambda: threadpool_limits(2, "blas"))
-    yield
-    in_a_thread(limiter.restore_original_limits)
 
 
 def overlap(watch):

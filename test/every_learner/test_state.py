@@ -414,6 +414,7 @@ def blas_limits():
 
 
 @each()
+@pytest.mark.usefixtures("two_threads")
 def test_fits_in_threads_do_not_disturb_each_other(cls):
     tasks, before = [telling_blobs(cls, seed) for seed in range(2)], blas_limits()
     with ThreadPoolExecutor(2) as pool:
@@ -424,6 +425,7 @@ def test_fits_in_threads_do_not_disturb_each_other(cls):
 
 
 @pytest.mark.parametrize("cls", [NCA, LMNN, InfoNCE_Supervised])
+@pytest.mark.usefixtures("two_threads")
 def test_the_number_of_threads_changes_nothing(cls):
     data = blobs(900)
     with threadpool_limits(1):
@@ -431,6 +433,7 @@ def test_the_number_of_threads_changes_nothing(cls):
     assert np.array_equal(single.components_, fit(cls, *data).components_)
 
 
+@pytest.mark.usefixtures("two_threads")
 def test_the_users_thread_limit_is_respected():
     @threaded
     def workers():

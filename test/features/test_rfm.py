@@ -261,6 +261,7 @@ def test_on_large_data_corrections_fit_no_noise_and_probabilities_hold(small_lim
     )
 
 
+@pytest.mark.usefixtures("two_threads")
 def test_on_large_data_every_row_counts_but_not_their_order(small_limits):
     points, target = ripples(900, 0)
 

@@ -48,6 +48,7 @@ def test_auto_takes_batches_from_the_documented_sizes(cls, shape, solver):
 
 
 @ON_LOCAL_BATCHES
+@pytest.mark.usefixtures("two_threads")
 def test_a_default_fit_on_batches_ignores_order_threads_and_global_seed(cls):
     X, y = loud(3300)
     with threadpool_limits(1):
