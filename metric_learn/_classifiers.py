@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
@@ -17,6 +18,7 @@ from ._data.blocks import total
 from ._data.rows import Rows
 from ._data.tuples import SIDES, Tuples
 from ._fitting.calibration import PairHistory, Scored, calibrate
+from ._fitting.out_of_fold import out_of_fold, warn_of_overfitting
 from ._numerics.arrays import Array
 from ._numerics.geometry import Geometry
 from ._numerics.threads import threaded
@@ -38,6 +40,20 @@ def _sample(pairs: Tuples) -> Tuples:
     return pairs.sample(np.random.default_rng(0), _CALIBRATION_SIZE).with_total(
         pairs.total
     )
+
+
+def _fit_fold(learner: Any, options: dict[str, Any], pairs: Tuples) -> Geometry:
+    """Return the metric that a clone learns from some of the pairs."""
+    if pairs.groups is not None and np.ptp(pairs.groups):
+        options = options | {"groups": pairs.groups}
+    model = clone(learner).fit(
+        np.stack(pairs.rows.read(), axis=1),
+        pairs.similar,
+        sample_weight=pairs.weights,
+        calibration_params={"cv": None},
+        **options,
+    )
+    return model._geometry()
 
 
 class _TuplesClassifierMixin(ClassifierMixin, BaseMetricLearner):
@@ -93,19 +109,31 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         sample_weight: ArrayLike | None,
         classes: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         resume: bool = False,
     ) -> Tuples:
         """Return the usable pairs, and record the user's two labels as `classes_`."""
         known = getattr(self, "classes_", None) if resume else None
         if classes is not None:
             known = check_pair_labels(classes, None, known, "classes")[1]
-        pairs, self.classes_ = labelled_pairs(rows, y, sample_weight, known)
+        pairs, self.classes_ = labelled_pairs(rows, y, sample_weight, known, groups)
         return pairs
 
-    def _calibrate(self, pairs: Tuples, calibration: Calibration) -> Self:
-        """Calibrate on the training pairs, and forget any before them."""
+    def _calibrate(
+        self, pairs: Tuples, calibration: Calibration, **options: Any
+    ) -> Self:
+        """Calibrate on the training pairs, and forget any before them.
+
+        The `options` are further arguments of `fit`, which its folds need too.
+        """
         sample, geometry = _sample(pairs), self._geometry()
-        scored = Scored.of(geometry, sample)
+        if calibration.n_folds:
+            fit = partial(_fit_fold, self, options)
+            scored = out_of_fold(fit, geometry, sample, calibration.n_folds)
+        else:
+            scored = Scored.of(geometry, sample)
+        if calibration.cv == "warn":
+            warn_of_overfitting(sample, scored, type(self).__name__)
         self.threshold_, self._sigmoid_ = calibrate(
             geometry, sample, scored, calibration
         )
@@ -114,6 +142,11 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
 
     def _calibrate_batch(self, batch: Tuples, calibration: Calibration) -> Self:
         """Calibrate on a batch together with the pairs before it."""
+        if calibration.n_folds:
+            raise ValueError(
+                "partial_fit cannot refit on folds, so calibration_params takes no cv. "
+                "Call calibrate_threshold on pairs that were held out."
+            )
         sample, geometry = _sample(batch), self._geometry()
         scored = total([Scored.of(geometry, sample), *self._history_.scored(geometry)])
         self.threshold_, self._sigmoid_ = calibrate(

@@ -16,8 +16,11 @@ from ._fitting.scatters import PairScatters, ScattersAndPrior
 from ._fitting.stream import Progress, Stream, snapshot
 from ._infonce.corpus import MatchMoments
 from ._infonce.fit import Adapter
-from ._infonce.validation import Verdict
+from ._infonce.verdict import Verdict
 from ._neighborhood.coordinates import Coordinates
+from ._open_set.embedding import Embedded
+from ._open_set.prototypes import Prototypes
+from ._open_set.threshold import Evidence, Probes
 from ._solvers import Adam
 from ._solvers.dual_averaging import DualAveraging
 from ._typing import ClassifierMixin
@@ -32,13 +35,17 @@ _RECORDS: dict[str, type] = {
     "Adapter": Adapter,
     "Coordinates": Coordinates,
     "DualAveraging": DualAveraging,
+    "Embedded": Embedded,
+    "Evidence": Evidence,
     "GroupedMoments": GroupedMoments,
     "MatchMoments": MatchMoments,
     "Moments": Moments,
     "PairHistory": PairHistory,
     "PairScatters": PairScatters,
     "PriorCoordinates": PriorCoordinates,
+    "Probes": Probes,
     "Progress": Progress,
+    "Prototypes": Prototypes,
     "Reservoir": Reservoir,
     "Scored": Scored,
     "ScattersAndPrior": ScattersAndPrior,
@@ -74,6 +81,11 @@ def from_stored(cls: type, stored: State) -> State:
     state = constructor_defaults(library_class(cls)) | _revived(stored)
     if library_class(cls).__name__ == "NCA" and "loss" not in stored:
         state["loss"] = "errors"  # the only one then, which a stream must go on with
+    if "strength" in state and "strength" not in stored and "improved_" in state:
+        # The only one then, which a stream must go on with.
+        state.update(
+            strength=1.0, strength_=float(state["improved_"]), normalize_=False
+        )
     if "preprocessor_" in state:
         _migrate_0_7(cls, state)
     _migrate_1_0(state)
@@ -131,9 +143,10 @@ def _pop_stream_1_0(state: State) -> Any:
 
 
 def _migrate_1_1(state: State) -> None:
-    """Rename what version 1.1.0 stored under other names."""
+    """Rename what version 1.1.0 stored under other names, and add what it lacked."""
     if "_shares_" in state:
         state["_responsibilities_"] = state.pop("_shares_")
     if "leaves" in state.get("_predictor_", ()):
         state["_predictor_"] = predictor = dict(state["_predictor_"])
         predictor["corrections"] = predictor.pop("leaves")
+        predictor["bounds"] = None

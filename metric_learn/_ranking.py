@@ -7,10 +7,12 @@ import numpy as np
 from ._data.rows import Rows
 from ._numerics.arrays import Array
 from ._numerics.geometry import Euclidean, Geometry
+from ._numerics.threads import threaded
 from ._search.exact import nearest
 from ._util.inputs import check_rows, refuse_dask
 from ._util.params import check_n_neighbors
-from ._wrapped import unwrap
+from ._util.values import as_array, as_keys
+from ._wrapped import contents, unwrap
 from .base_metric import BaseMetricLearner
 
 
@@ -32,6 +34,20 @@ def comparable(estimator: Any, X: Any, name: str) -> tuple[Geometry, Rows]:
     rows, _ = check_rows(X, name)
     refuse_dask(rows.data, "A comparison of all pairs")
     return Euclidean(rows.n_features), rows
+
+
+def score_pairs(estimator: Any, pairs: Any) -> Array:
+    """Return the score of each pair under anything that `comparable` takes."""
+    estimator = contents(estimator)
+    if isinstance(estimator, BaseMetricLearner):
+        return np.asarray(estimator.pair_score(pairs))
+    array = as_array(pairs, "pairs")
+    if array.shape[1:2] != (2,) or (array.ndim != 3 and estimator is None):
+        check_rows(pairs, "pairs", size=2)
+    sides = array if array.ndim == 3 else as_keys(pairs, "pairs")
+    geometry, first = comparable(estimator, sides[:, 0], "pairs")
+    second = comparable(estimator, sides[:, 1], "pairs")[1]
+    return threaded(geometry.pair_scores)((first.read(), second.read()))
 
 
 def find_neighbors(

@@ -1,10 +1,15 @@
 """Find the learner inside a Pipeline or another wrapper."""
 
+from collections.abc import Hashable
 from typing import Any
 
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
+from ._util.params import AUTO
 from .base_metric import BaseMetricLearner
 
 
@@ -32,3 +37,22 @@ def contents(estimator: Any) -> Any:
         else:
             break
     return estimator
+
+
+def takes_groups(estimator: Any) -> bool:
+    """Tell whether the estimator, or one inside it, asks for groups in `fit`."""
+    return bool(get_routing_for_object(estimator).consumes("fit", ["groups"]))
+
+
+def fit_clone(estimator: Any, X: Any, y: Any, groups: Any, **options: Any) -> Any:
+    """Fit a clone, and route the groups to whatever in it asks for them."""
+    if groups is None or not takes_groups(estimator):
+        return clone(estimator).fit(X, y, **options)
+    with config_context(enable_metadata_routing=True):
+        return clone(estimator).fit(X, y, groups=groups, **options)
+
+
+def unlabelled_marker(estimator: object) -> Hashable:
+    """Return the label that the learner inside was told to take for none."""
+    marker = getattr(unwrap(estimator)[0], "unlabeled", None)
+    return None if AUTO.accepts(marker) else marker

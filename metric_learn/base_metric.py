@@ -85,6 +85,8 @@ class BaseMetricLearner(BaseEstimator):
     n_features_in_: int
     feature_names_in_: Array
     _columns_: list[Hashable] | None = None
+    #: Whether the training rows had length 1, which an export must see to; or unknown.
+    _unit_rows_: bool | None = None
 
     def __init__(self, preprocessor: Preprocessor = None) -> None:
         self.preprocessor = preprocessor

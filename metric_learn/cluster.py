@@ -14,9 +14,15 @@ from numpy.typing import ArrayLike
 from ._cluster.constraints import Answers
 from ._cluster.fit import ClusteringProblem, fit_clusters
 from ._cluster.init import one_hot
-from ._cluster.inputs import check_answers, possible_clusters, warn_of_other_rows
+from ._cluster.inputs import (
+    check_answers,
+    possible_clusters,
+    refuse_pairs_as_target,
+    warn_of_other_rows,
+)
 from ._cluster.queries import suggest
 from ._cluster.voting import Assigner
+from ._data.strays import without_strays
 from ._fitting.solver import Solver
 from ._numerics.arrays import Array
 from ._numerics.threads import threaded
@@ -170,6 +176,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         self : object
             The fitted estimator.
         """
+        refuse_pairs_as_target(y, pairs)
         warm = self.warm_start and self._has_model()
         points = self._read(X, Accepts(), warm=warm).read()
         answers = check_answers(pairs, pair_y, points, self.noise)
@@ -226,7 +233,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         ndarray of shape (n_samples,)
             `labels_`.
         """
-        return self.fit(X, pairs=pairs, pair_y=pair_y).labels_
+        return self.fit(X, y, pairs=pairs, pair_y=pair_y).labels_
 
     @threaded
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -283,7 +290,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
             questions are open.
         """
         n_pairs = params.integer(0).check("n_pairs", n_pairs)
-        rows = self._local_points(X, "X")
+        rows = without_strays(self._local_points(X, "X"))
         if len(rows) != len(self.labels_):
             raise ValueError(
                 f"X must be the {len(self.labels_)} rows that were given to fit, which "

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._data import draws
 from ._data.classes import Classes
-from ._data.copies import merge_equal
+from ._data.copies import merge_copies
 from ._data.rows import Rows
 from ._fitting.from_labels import neighbor_triplets, sample_pairs
 from ._infonce.batches import PairMatches
@@ -303,7 +303,7 @@ def _nearest_negatives(
     geometry: Geometry, points: Rows, pairs: Array, n_negatives: int
 ) -> Array:
     """Return for each pair the rows of the nearest documents that its query lacks."""
-    _, numbers = merge_equal(points, np.ones(points.n_features))
+    _, numbers = merge_copies(points)
     ones = np.ones(len(pairs))
     known = PairMatches.of(numbers[pairs], ones, ones > 0, numbers.max() + 1).known
     # One row stands for all its copies.

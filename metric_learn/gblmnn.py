@@ -204,6 +204,7 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
     (100, 2)
     """
 
+    __metadata_request__fit = {"groups": True}
     _rules = {"learning_rate": params.POSITIVE, "max_depth": params.COUNT}
 
     def __init__(
@@ -237,7 +238,9 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
         return _BoostedDistance(self.components_, **self._boosting_)
 
     @atomic
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None
+    ) -> Self:
         """Learn the embedding.
 
         Parameters
@@ -246,13 +249,17 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
             The points, or 1D indicators if there is a preprocessor.
         y : array-like of shape (n_samples,)
             The class of each point.
+        groups : array-like of shape (n_samples,), optional
+            The subject, document or site of each point. A group is held out whole, so
+            that the model is judged on new ones. See :ref:`groups`.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        data = classified(read_training(self, X, Accepts()), y, self.unlabeled)
+        rows = read_training(self, X, Accepts())
+        data = classified(rows, y, self.unlabeled, groups=groups)
         points, rng = data.points.read(), params.check_rng(self.random_state)
         lmnn = LMNN(
             n_neighbors=self.n_neighbors,
@@ -261,7 +268,7 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
             random_state=self.random_state,
             solver=solver_to_refine(*points.shape),
         )
-        holdout = Holdout.of(points, data.target, self.validation_fraction, rng)
+        holdout = Holdout.of(data, self.validation_fraction, rng)
         L = lmnn.fit(*holdout.training(points)).components_
         problem = BoostingProblem(
             self.n_neighbors, self.regularization, self.learning_rate, self.max_depth

@@ -8,6 +8,7 @@ The similarity is ``xᵀMx'``, with M a convex combination of the atoms
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -19,6 +20,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from ._classifiers import _TripletsClassifierMixin
+from ._data.copies import merge_copies
 from ._data.rows import Rows
 from ._data.tuples import Tuples
 from ._fitting.from_labels import draw_triplets
@@ -153,7 +155,7 @@ def _compact(rows: Rows) -> tuple[Matrix, Array, Array]:
     """Return the points and the triplets on the features in use, and those."""
     if rows.index is not None and rows.index.ndim == 2:
         used, index = np.unique(rows.index, return_inverse=True)
-        points, index = Rows(rows.data, used).read(), index.reshape(-1, 3)
+        points, index = replace(rows, index=used).read(), index.reshape(-1, 3)
     else:
         points, index = (
             np.vstack(rows.read()),
@@ -165,10 +167,9 @@ def _compact(rows: Rows) -> tuple[Matrix, Array, Array]:
     features, columns = np.unique(points.indices, return_inverse=True)
     shape = points.shape[0], len(features)
     points = sparse.csr_array((points.data, columns, points.indptr), shape)
-    # Held-out points must be new ones, so copies are merged, by two projections.
-    keys = points @ np.random.default_rng(0).random((len(features), 2)) @ [1, 1j]
-    _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
-    return points[first], merged[index], features
+    # Held-out points must be new ones.
+    distinct, numbers = merge_copies(Rows(points))
+    return distinct.read(), numbers[index], features
 
 
 def _hold_out(triplets: SparseTriplets, rng: Generator) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ the batch's documents that are neither known matches of q, nor q itself.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,11 +19,13 @@ from sklearn.utils.metadata_routing import UNUSED
 from ._classifiers import _PairsClassifierMixin
 from ._data.rows import Rows
 from ._data.tuples import Tuples
+from ._fitting.bunches import warn_of_bunches
+from ._fitting.holdout import whole_classes
 from ._fitting.solver import Solver
 from ._fitting.stream import Stream, snapshot
 from ._infonce.corpus import Corpus
 from ._infonce.fit import Adapter, AdapterProblem, learn_adapter
-from ._infonce.output import adapter_distance, order_components
+from ._infonce.output import adapter_distance
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._numerics.arrays import Array
 from ._numerics.geometry import Geometry, UnitDistance
@@ -40,6 +43,8 @@ _ROUGH_SAMPLE = 512
 
 _PAIRS, _POINTS = Accepts(2, dask=True), Accepts(dask=True)
 _RULES = {
+    "new_classes": params.FLAG,
+    "strength": params.AUTO | params.FRACTION,
     "sides": params.one_of("shared", "query", "separate"),
     "temperature": params.AUTO | params.POSITIVE,
 }
@@ -73,20 +78,30 @@ class _AdapterMixin(_IterativeMixin, MetricTransformer):
 
     def _geometry(self) -> Geometry:
         return UnitDistance(
-            self.components_, self.mean_, self.query_components_, self.query_mean_
+            self.components_,
+            self.mean_,
+            self.query_components_,
+            self.query_mean_,
+            self.normalize_,
         )
 
     def _adopt(
-        self, adapter: Adapter | None, corpus: Corpus, sides: Sides, n_components: int
+        self,
+        adapter: Adapter | None,
+        corpus: Corpus,
+        problem: AdapterProblem,
+        n_components: int,
+        *,
+        resume: bool = False,
     ) -> None:
         """Set the fitted attributes from the adapter."""
-        model = adapter_distance(adapter, sides, corpus.points.n_features)
-        if sides != "query":
-            model = order_components(model, corpus, n_components)
+        model, self.strength_ = adapter_distance(adapter, problem, corpus, n_components)
         self.components_, self.mean_ = model.components, model.mean
         self.query_components_: Array = model.query_components
         self.query_mean_: Array = model.query_mean
-        self.improved_ = adapter is not None and adapter.verdict.is_better
+        self.improved_ = self.strength_ > 0
+        so_far = getattr(self, "normalize_", True) or not resume
+        self.normalize_: bool = so_far and corpus.has_unit_rows()
 
     def transform_queries(self, X: ArrayLike) -> Array:
         """Embed queries, to be compared with the documents that `transform` embeds.
@@ -142,6 +157,10 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         Seeds whatever is drawn at random. An int makes the fit reproducible.
     warm_start : bool, default=False
         Start `fit` from the model of the previous one.
+    strength : float or 'auto', default='auto'
+        The share of the learned map in a blend with the cosine, from 0 to 1. A weaker
+        map carries over better to what training did not have. 'auto' chooses it on the
+        held-out data.
 
     Attributes
     ----------
@@ -157,6 +176,10 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
     improved_ : bool
         Whether the learned map beat the cosine on held-out queries. If not, the model
         ranks as the cosine does.
+    strength_ : float
+        The share of the learned map in the model; 0 if it did not beat the cosine.
+    normalize_ : bool
+        Whether a point is first scaled to unit length, as all those in training were.
     threshold_ : float
         The distance up to which a pair is predicted to be similar.
     classes_ : ndarray of shape (2,)
@@ -184,7 +207,7 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
     array([0, 1, 2])
     """
 
-    __metadata_request__fit = {"pairs": UNUSED}
+    __metadata_request__fit = {"pairs": UNUSED, "groups": True}
     __metadata_request__partial_fit = {"pairs": UNUSED}
 
     def __init__(
@@ -201,6 +224,7 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         preprocessor: Preprocessor = None,
         random_state: Seed = None,
         warm_start: bool = False,
+        strength: float | Literal["auto"] = "auto",
     ) -> None:
         self.n_components = n_components
         self.sides = sides
@@ -213,6 +237,7 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         self.preprocessor = preprocessor
         self.random_state = random_state
         self.warm_start = warm_start
+        self.strength = strength
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -221,7 +246,11 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
 
     def _problem(self) -> AdapterProblem:
         return AdapterProblem(
-            self.sides, self.temperature, self.validation_fraction, self.batch_size
+            self.sides,
+            self.temperature,
+            self.validation_fraction,
+            self.batch_size,
+            self.strength,
         )
 
     def _validation(
@@ -247,6 +276,7 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         pairs_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
         calibration_params: dict[str, Any] | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the maps from pairs, then calibrate the threshold.
 
@@ -266,7 +296,12 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         y_val : array-like of shape (n_held_out,), optional
             Their labels, as for `y`.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs.
+            Arguments of `calibrate_threshold`, which is applied to these pairs. In
+            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            :ref:`calibration`.
+        groups : array-like of shape (n_pairs,), optional
+            The document, topic or site of each pair. A group is held out whole, so that
+            the model is judged on new ones. See :ref:`groups`.
 
         Returns
         -------
@@ -278,17 +313,26 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         batching = Batching("auto", self.batch_size)
         rows = read_training(self, pairs, _PAIRS, batching, resume=warm)
         size = _check_size(self.n_components, self.sides, rows.n_features)
-        data = self._label(rows, _labels(y, rows), sample_weight, resume=warm)
+        data = self._label(
+            rows, _labels(y, rows), sample_weight, groups=groups, resume=warm
+        )
         validation = self._validation(pairs_val, y_val)
         warm = warm and not self._stream_.changed(sides=self.sides)
         earlier = self._stream_.state if warm else None
         result, corpus = learn_adapter(
             self._problem(), data, solver, earlier, validation
         )
-        self._adopt(result.solution, corpus, self.sides, size)
-        self._stream_ = Stream(result.solution, fixed=snapshot(sides=self.sides))
+        self._adopt(result.solution, corpus, self._problem(), size)
+        self._stream_ = Stream(
+            result.solution, fixed=snapshot(sides=self.sides, strength=self.strength)
+        )
         self._record(result)
-        return self._calibrate(_calibrating(validation or data), calibration)
+        if validation is not None:
+            return self._calibrate(
+                _calibrating(validation), replace(calibration, cv=None)
+            )
+        some = data if calibration.n_folds else _calibrating(data)
+        return self._calibrate(some, calibration)
 
     @atomic
     def partial_fit(
@@ -317,7 +361,9 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs.
+            Arguments of `calibrate_threshold`, which is applied to these pairs. In
+            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            :ref:`calibration`.
         classes : array-like of shape (2,), optional
             Both labels, for a stream whose first batch may hold only one.
 
@@ -327,7 +373,9 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
             The fitted estimator.
         """
         calibration = check_calibration(calibration_params)
-        stream = self._stream_.resume(self.random_state, sides=self.sides)
+        stream = self._stream_.resume(
+            self.random_state, sides=self.sides, strength=self.strength
+        )
         solver = Solver.of(self, self.tol, stream.seed)
         rows = read_training(self, pairs, _PAIRS, resume=True)
         size = _check_size(self.n_components, self.sides, rows.n_features)
@@ -335,7 +383,7 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         result, corpus = learn_adapter(
             self._problem(), batch, solver, stream.state, streaming=True
         )
-        self._adopt(result.solution, corpus, self.sides, size)
+        self._adopt(result.solution, corpus, self._problem(), size, resume=True)
         self._stream_ = stream.then(result.solution)
         self._record_batch(result)
         return self._calibrate_batch(batch, calibration)
@@ -377,6 +425,13 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
         value is a class.
+    strength : float or 'auto', default='auto'
+        The share of the learned map in a blend with the cosine, from 0 to 1. A weaker
+        map carries over better to what training did not have. 'auto' chooses it on the
+        held-out data.
+    new_classes : bool, default=False
+        Whether the model will meet classes that training does not have. Whole classes
+        are then held out. See :ref:`new_classes`.
 
     Attributes
     ----------
@@ -392,6 +447,10 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
     improved_ : bool
         Whether the learned map beat the cosine on held-out queries. If not, the model
         ranks as the cosine does.
+    strength_ : float
+        The share of the learned map in the model; 0 if it did not beat the cosine.
+    normalize_ : bool
+        Whether a point is first scaled to unit length, as all those in training were.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
@@ -403,6 +462,8 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they came from a DataFrame.
     """
+
+    __metadata_request__fit = {"groups": True}
 
     def __init__(
         self,
@@ -418,6 +479,8 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         random_state: Seed = None,
         warm_start: bool = False,
         unlabeled: Hashable = "auto",
+        strength: float | Literal["auto"] = "auto",
+        new_classes: bool = False,
     ) -> None:
         self.n_components = n_components
         self.temperature = temperature
@@ -430,15 +493,26 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         self.random_state = random_state
         self.warm_start = warm_start
         self.unlabeled = unlabeled
+        self.strength = strength
+        self.new_classes = new_classes
 
     def _problem(self) -> AdapterProblem:
         return AdapterProblem(
-            "shared", self.temperature, self.validation_fraction, self.batch_size
+            "shared",
+            self.temperature,
+            self.validation_fraction,
+            self.batch_size,
+            self.strength,
         )
 
     @atomic
     def fit(
-        self, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the map from the classes.
 
@@ -450,6 +524,9 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
             The class of each point.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 0 removes a point, and a weight of 2 repeats it.
+        groups : array-like of shape (n_samples,), optional
+            The subject, document or site of each point. A group is held out whole, so
+            that the model is judged on new ones. See :ref:`groups`.
 
         Returns
         -------
@@ -460,11 +537,18 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         batching = Batching("auto", self.batch_size)
         points = read_training(self, X, _POINTS, batching, resume=self.warm_start)
         size = params.check_n_components(self.n_components, points.n_features)
-        data = weighted(labelled(points, y, unlabeled=self.unlabeled), sample_weight)
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        data = weighted(data, sample_weight, groups)
+        if self.new_classes:
+            if self.validation_fraction is None:
+                raise ValueError("new_classes=True needs a validation_fraction.")
+            data = replace(data, groups=whole_classes(data.target, data.groups))
+        elif groups is None and isinstance(points.data, np.ndarray):
+            warn_of_bunches(data)
         earlier = self._stream_.state if self.warm_start else None
         result, corpus = learn_adapter(self._problem(), data, solver, earlier)
-        self._adopt(result.solution, corpus, "shared", size)
-        self._stream_ = Stream(result.solution)
+        self._adopt(result.solution, corpus, self._problem(), size)
+        self._stream_ = Stream(result.solution, fixed=snapshot(strength=self.strength))
         return self._record(result)
 
     @atomic
@@ -491,7 +575,12 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         self : object
             The fitted estimator.
         """
-        stream = self._stream_.resume(self.random_state)
+        if self.new_classes:
+            raise ValueError(
+                "new_classes=True holds whole classes out of all training, which "
+                "partial_fit cannot. Use fit; it reads a memmap a batch at a time."
+            )
+        stream = self._stream_.resume(self.random_state, strength=self.strength)
         solver = Solver.of(self, self.tol, stream.seed)
         points = read_training(self, X, _POINTS, resume=True)
         size = params.check_n_components(self.n_components, points.n_features)
@@ -499,6 +588,6 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         result, corpus = learn_adapter(
             self._problem(), batch, solver, stream.state, streaming=True
         )
-        self._adopt(result.solution, corpus, "shared", size)
+        self._adopt(result.solution, corpus, self._problem(), size, resume=True)
         self._stream_ = stream.then(result.solution)
         return self._record_batch(result)

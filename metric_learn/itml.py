@@ -181,7 +181,9 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             pairs should exceed. By default the 5th and 95th percentiles of the squared
             distance under the prior, among a sample of the distinct points.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs.
+            Arguments of `calibrate_threshold`, which is applied to these pairs. In
+            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         threshold_params : dict, optional
@@ -203,7 +205,7 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         self.components_ = result.solution
         self._stream_ = Stream(Progress(data.total))
         self._record(result)
-        return self._calibrate(data, calibration)
+        return self._calibrate(data, calibration, bounds=bounds)
 
     @atomic
     def partial_fit(
@@ -224,7 +226,9 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs.
+            Arguments of `calibrate_threshold`, which is applied to these pairs. In
+            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         classes : array-like of shape (2,), optional

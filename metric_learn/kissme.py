@@ -113,7 +113,9 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs.
+            Arguments of `calibrate_threshold`, which is applied to these pairs. In
+            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         threshold_params : dict, optional
@@ -150,7 +152,9 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs.
+            Arguments of `calibrate_threshold`, which is applied to these pairs. In
+            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         classes : array-like of shape (2,), optional

@@ -22,7 +22,13 @@ from ._data.moments import Moments, centre
 from ._data.units import in_units, point_units
 from ._mixins import _SupervisedMixin
 from ._numerics.arrays import Array, decay, tiles
-from ._numerics.linalg import fix_signs, shrunk, with_rows, within_whitening
+from ._numerics.linalg import (
+    fix_signs,
+    shrinkage_share,
+    shrunk,
+    with_rows,
+    within_whitening,
+)
 from ._numerics.threads import parallel_map
 from ._search.brute import distance_factors
 from ._typing import Preprocessor, Self
@@ -34,6 +40,8 @@ from .base_metric import MahalanobisMixin
 
 #: The neighbour that sets a point's scale, as in the paper.
 _DEFAULT_K = 7
+#: Below this power of the eigenvalues, the worst directions would count too much.
+_LEAST_POWER = 0.25
 
 
 def _local_scatter(X: Array, k: int) -> Array:
@@ -95,13 +103,17 @@ def fit_lfda(
     """Return the components."""
     n_components = params.check_n_components(n_components, data.points.n_features)
     within, between, units = lfda_scatters(data, k)
-    n_classes = data.target.max() + 1
+    n_classes, power = data.target.max() + 1, 1.0
+    if shrinkage == "auto":
+        # From few points the eigenvalues come out too far apart, so they are evened.
+        trust = 1 - shrinkage_share(within, len(data) - n_classes)
+        power = max(trust**3, _LEAST_POWER)
     within = shrunk(within, shrinkage, len(data) - n_classes)
     vectors = within_whitening(within, within + between)[1][:, :n_components]
     # With one class every eigenvalue is zero, which would leave no metric.
     if embedding_type == "weighted" and n_classes > 1:
         values = np.einsum("ij,ij->j", vectors, between @ vectors)
-        vectors = vectors * np.sqrt(np.maximum(values, 0))
+        vectors = vectors * np.maximum(values, 0) ** (power / 2)
     elif embedding_type == "orthonormalized":
         vectors = fix_signs(np.linalg.qr(vectors)[0])
     return with_rows(vectors.T * units, n_components)

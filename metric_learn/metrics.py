@@ -1,4 +1,4 @@
-"""How well a metric retrieves the points that match a query."""
+"""How well a metric retrieves the points that match a query, and verifies pairs."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,7 @@ from ._data.rows import Rows
 from ._numerics.arrays import Array
 from ._numerics.geometry import Geometry
 from ._numerics.threads import threaded
-from ._ranking import comparable
+from ._ranking import comparable, score_pairs
 from ._search.exact import iter_nearest_to_depths, others_than
 from ._search.gallery import Gallery
 from ._search.ranks import first_match_ranks
@@ -24,14 +24,19 @@ from ._typing import BaseEstimator
 from ._util.features import require_same_columns
 from ._util.frames import column_names
 from ._util.inputs import distinct_points
-from ._util.labels import check_pair_labels, encode_labels, in_sorted_order
+from ._util.labels import (
+    check_pair_labels,
+    encode_labels,
+    in_sorted_order,
+    require_both_signs,
+)
 from ._util.messages import brief, warn
-from ._util.params import COUNT, NONE, one_of
+from ._util.params import COUNT, NONE, OPEN_FRACTION, one_of
 from ._util.preprocessor import check_positions
 from ._util.values import as_array, as_keys
 from ._wrapped import unwrap
 
-__all__ = ["make_retrieval_scorer", "retrieval_scores"]
+__all__ = ["make_retrieval_scorer", "retrieval_scores", "verification_scores"]
 
 
 @dataclass(frozen=True)
@@ -291,3 +296,58 @@ def make_retrieval_scorer(name: str) -> Callable[..., float]:
             f"'r_precision', 'map_at_r' or 'mrr', got {brief(name)}."
         )
     return partial(_score, name, int(match[1] or 1))
+
+
+def verification_scores(
+    estimator: BaseEstimator | None,
+    pairs: ArrayLike,
+    y: ArrayLike,
+    *,
+    false_accept_rates: Sequence[float] = (0.1, 0.01, 0.001),
+) -> dict[str, float]:
+    """Score how well one threshold can tell similar pairs from dissimilar ones.
+
+    Parameters
+    ----------
+    estimator : estimator or None
+        A fitted learner, transformer or Pipeline. None is the Euclidean distance.
+    pairs : array-like of shape (n_pairs, 2, n_features)
+        Formed pairs, or (n_pairs, 2) indicators if the estimator has a preprocessor.
+    y : array-like of shape (n_pairs,)
+        +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
+    false_accept_rates : sequence of float, default=(0.1, 0.01, 0.001)
+        The shares of the dissimilar pairs that may be accepted.
+
+    Returns
+    -------
+    dict of float
+        'roc_auc' is the area under the ROC curve, and 'eer' the equal error rate, where
+        that curve accepts as many dissimilar pairs as it rejects similar ones.
+        'tar_at_far_<rate>' is the most similar pairs that a threshold accepts within
+        that rate, as a share; NaN if there are fewer than 1 / rate dissimilar pairs.
+
+    Examples
+    --------
+    >>> from metric_learn.metrics import verification_scores
+    >>> pairs = [[[0], [1]], [[0], [2]], [[0], [3]], [[0], [4]]]
+    >>> verification_scores(None, pairs, [1, -1, 1, -1], false_accept_rates=[0.5])
+    {'roc_auc': 0.75, 'eer': 0.5, 'tar_at_far_0.5': 1.0}
+    """
+    from sklearn.metrics import auc, roc_curve
+
+    rates = np.ravel(false_accept_rates).tolist()
+    rates = [OPEN_FRACTION.check("false_accept_rates", rate) for rate in rates]
+    scores = score_pairs(estimator, pairs)
+    similar, _ = check_pair_labels(y, len(scores))
+    require_both_signs(similar, "verification_scores")
+    far, tar, _ = roc_curve(similar, scores, drop_intermediate=False)
+    found = {
+        "roc_auc": float(auc(far, tar)),
+        # Along the curve, the two errors' difference rises from -1 to 1.
+        "eer": float(np.interp(0, far - (1 - tar), far)),
+    }
+    for rate in rates:
+        is_resolved = 1 / np.count_nonzero(~similar) <= rate
+        best = float(tar[far <= rate].max()) if is_resolved else np.nan
+        found[f"tar_at_far_{np.format_float_positional(rate)}"] = best
+    return found

@@ -6,17 +6,26 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, Literal
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._data.copies import merge_copies
+from ._data.rows import Rows
+from ._fitting.holdout import disjoint_splits
 from ._numerics.arrays import Array, as_dense
 from ._numerics.graphs import components
-from ._selection.candidates import baselines, default_learners, named, read_task
+from ._selection.candidates import (
+    Task,
+    baselines,
+    default_learners,
+    named,
+    read_task,
+    with_new_classes,
+)
 from ._selection.choice import simplest_within_noise, standard_error, try_candidate
+from ._selection.folds import splits
 from ._typing import BaseEstimator, Seed, Self, TransformerMixin
 from ._util import params
 from ._util.features import copy_features, refuse_other_columns
@@ -28,6 +37,7 @@ from ._util.messages import warn
 from ._util.preprocessor import check_positions
 from ._util.report import ResultsTable
 from ._util.values import as_array, as_keys
+from ._wrapped import fit_clone
 
 __all__ = ["BestMetricCV", "DisjointTupleKFold"]
 
@@ -49,21 +59,6 @@ _TEXT = params.Rule("the name of a scorer", lambda v: isinstance(v, str))
 
 def _edges(first: Array, second: Array) -> Array:
     return np.column_stack([first.ravel(), second.ravel()])
-
-
-def _deal(units: Array, labels: Array, n_splits: int, rng: Generator) -> Array:
-    """Give each unit (a point, or a group of them) a fold."""
-    n_units = units.max() + 1
-    component = components(_edges(units[:, :-1], units[:, 1:]), n_units)
-    sizes = np.bincount(component)
-    # A component that fits in a fold stays whole, so that it loses no tuple.
-    whole = sizes[component] <= -(-n_units // n_splits)
-    _, piece = factorize(np.where(whole, component, len(sizes) + np.arange(n_units)))
-    # Dealing the pieces in order of size and label balances the folds in both.
-    n_pieces = piece.max() + 1
-    kind = np.bincount(piece[units[:, 0]], labels * whole[units[:, 0]], n_pieces)
-    order = np.lexsort((rng.random(n_pieces), kind, -np.bincount(piece)))
-    return (np.argsort(order) % n_splits)[piece]
 
 
 def _groups_at(point_groups: Any, tuples: Array) -> Array:
@@ -146,7 +141,11 @@ class DisjointTupleKFold(BaseCrossValidator):
             )
         if tuples.ndim == 2:
             tuples = as_keys(X, "X")
-        _, points = distinct_points(tuples)
+            _, points = distinct_points(tuples)
+        else:
+            distinct, points = distinct_points(tuples)
+            if np.isfinite(distinct).all():  # an imputer may be yet to come
+                points = factorize(merge_copies(Rows(distinct))[1])[1][points]
         if self.point_groups is None:
             return points
         groups = _groups_at(self.point_groups, tuples)
@@ -161,7 +160,7 @@ class DisjointTupleKFold(BaseCrossValidator):
         Parameters
         ----------
         X : array-like of shape (n_tuples, size) or (n_tuples, size, n_features)
-            Tuples of indicators, or of points; equal points are the same point.
+            Tuples of indicators, or of points; copies of a point are the same point.
         y : array-like of shape (n_tuples,), optional
             The labels of pairs. Both must occur on both sides of every split.
         groups : None
@@ -179,12 +178,8 @@ class DisjointTupleKFold(BaseCrossValidator):
         if y is not None:
             _, labels = factorize(check_vector(y, len(units)))
         rng = params.check_rng(self.random_state if self.shuffle else 0)
-        folds = _deal(units, labels, self.n_splits, rng)[units]
-        splits = [
-            (np.flatnonzero((folds != k).all(1)), np.flatnonzero((folds == k).all(1)))
-            for k in range(self.n_splits)
-        ]
-        for k, sides in enumerate(splits):
+        found = disjoint_splits(units, labels, self.n_splits, rng)
+        for k, sides in enumerate(found):
             for name, side in zip(("training", "test"), sides, strict=True):
                 if not len(side) or (labels.any() and not np.ptp(labels[side])):
                     fault = "hold only one class" if len(side) else "be empty"
@@ -192,7 +187,7 @@ class DisjointTupleKFold(BaseCrossValidator):
                         f"The {name} part of fold {k} would {fault}, since few tuples "
                         "keep to one side. Lower n_splits, or supply more tuples."
                     )
-        yield from splits
+        yield from found
 
     def get_n_splits(
         self, X: object = None, y: object = None, groups: object = None
@@ -212,6 +207,14 @@ class DisjointTupleKFold(BaseCrossValidator):
         return self.n_splits
 
 
+def _disjoint_splits(task: Task, n_folds: int, seed: int) -> list[tuple[Array, Array]]:
+    splitter = DisjointTupleKFold(n_folds, shuffle=True, random_state=seed)
+    try:
+        return list(splitter.split(task.X, task.y))
+    except ValueError as error:
+        raise ValueError(str(error).replace("n_splits", "cv")) from None
+
+
 class BestMetricCV(TransformerMixin, BaseEstimator):
     """Find out by cross-validation which learner is best, and whether any helps.
 
@@ -225,8 +228,8 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
         The learners or Pipelines to try, simplest first; a dict gives their names. By
         default, a few that suit the supervision and the size of the data.
     cv : int, splitter or iterable of splits, default=5
-        A number gives shuffled folds: stratified for classes, and for pairs those of
-        :class:`DisjointTupleKFold`, which keep each point on one side.
+        A number gives shuffled folds that keep copies and groups together, and are
+        stratified for classes. Pairs without groups get :class:`DisjointTupleKFold`.
     scoring : str or callable, default=None
         A scikit-learn scorer. It judges a vote of 3 neighbours for classes, the mean of
         5 for a real target, and for pairs a logistic regression on their distance. By
@@ -238,6 +241,10 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
     target_type : {'auto', 'classes', 'real'}, default='auto'
         What `y` holds, if `X` holds points. 'auto' takes several columns, fractions
         that seldom recur, and floats of more than 20 values for a real target.
+    new_classes : bool, default=False
+        Judge on classes that training does not have. Folds then hold whole classes,
+        whose points retrieve each other, and the cosine competes too. `scoring` is a
+        retrieval scorer or its name, by default 'map_at_r'. See :ref:`new_classes`.
 
     Attributes
     ----------
@@ -270,14 +277,17 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
     True
     """
 
+    __metadata_request__fit = {"groups": True}
     _rules = {
         "cv": params.integer(2) | _SPLITS,
         "learners": _LEARNERS | params.NONE,
         "n_jobs": params.integer(1) | params.NEGATIVE_INTEGER | params.NONE,
+        "new_classes": params.FLAG,
         "scoring": _TEXT | params.CALLABLE | params.NONE,
         "target_type": params.one_of("auto", "classes", "real"),
     }
     _columns_ = None
+    new_classes = False  # for pickles from before this argument
     _results_: dict[str, Array]
 
     def __init__(
@@ -289,6 +299,7 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
         n_jobs: int | None = None,
         random_state: Seed = None,
         target_type: Literal["auto", "classes", "real"] = "auto",
+        new_classes: bool = False,
     ) -> None:
         self.learners = learners
         self.cv = cv
@@ -296,6 +307,7 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.target_type = target_type
+        self.new_classes = new_classes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -316,8 +328,9 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
         y : array-like of shape (n_samples,), (n_samples, n_targets) or (n_pairs,)
             The classes, real targets, or whether each pair is similar. Every row counts
             as labelled.
-        groups : array-like of shape (n_samples,), optional
-            The points of a group stay on one side of every split.
+        groups : array-like of shape (n_samples,) or (n_pairs,), optional
+            A group stays on one side of every split, and learners that hold data out
+            get the groups too. See :ref:`groups`.
 
         Returns
         -------
@@ -325,15 +338,16 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
             The fitted estimator.
         """
         seed = int(params.check_rng(self.random_state).integers(2**31))
-        task = read_task(X, y, self.target_type)
+        task = read_task(X, y, groups, self.target_type)
+        task = with_new_classes(task) if self.new_classes else task
         plain = baselines(task)
         candidates = named(plain, self.learners or default_learners(task, seed))
         cv = self.cv
-        if task.kind == "pairs" and isinstance(cv, int):
-            cv = DisjointTupleKFold(cv, shuffle=True, random_state=seed)
+        if task.kind == "pairs" and isinstance(cv, int) and groups is None:
+            cv = _disjoint_splits(task, cv, seed)
         options = {
-            "cv": task.splits(cv, groups, seed),
-            "scoring": self.scoring or task.scoring,
+            "cv": splits(task, cv, groups, seed),
+            "scoring": task.scorer(self.scoring),
             "n_jobs": self.n_jobs,
             "error_score": "raise",
         }
@@ -348,7 +362,9 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
                 f"No learner beats the {names[best]} distance by more than the noise "
                 "between the folds, so that distance is used. See results_."
             )
-        self.best_estimator_ = clone(candidates[names[best]]).fit(task.X, task.y)
+        self.best_estimator_ = fit_clone(
+            candidates[names[best]], task.X, task.y, task.groups
+        )
         self.best_index_, self.best_score_ = best, float(scores[best].mean())
         self._results_ = {
             "name": np.array(names),

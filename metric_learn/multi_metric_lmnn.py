@@ -340,6 +340,8 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
     array([0, 2])
     """
 
+    __metadata_request__fit = {"groups": True}
+
     def __init__(
         self,
         *,
@@ -367,7 +369,9 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         return _PredictedDistance(self.components_, self._gallery_)
 
     @atomic
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None
+    ) -> Self:
         """Learn the metrics, and keep the points.
 
         Parameters
@@ -376,6 +380,9 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
             The points, or 1D indicators if there is a preprocessor.
         y : array-like of shape (n_samples,)
             The class of each point.
+        groups : array-like of shape (n_samples,), optional
+            The subject, document or site of each point. A group is held out whole, so
+            that the model is judged on new ones. See :ref:`groups`.
 
         Returns
         -------
@@ -384,7 +391,7 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         """
         rows = read_training(self, X, Accepts())
         self.classes_, codes = classifier_target(y, len(rows), self.unlabeled)
-        data = labelled_rows(rows, check_class_codes(codes))
+        data = labelled_rows(rows, check_class_codes(codes), groups)
         points, rng = data.points.read(), params.check_rng(self.random_state)
         lmnn = LMNN(
             n_neighbors=self.n_neighbors,
@@ -395,7 +402,7 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         )
         self.metric_index_ = _metric_index(data.target)
         owners = self.metric_index_[data.target]
-        holdout = Holdout.of(points, data.target, self.validation_fraction, rng)
+        holdout = Holdout.of(data, self.validation_fraction, rng)
         centred = centre(points[holdout.order])[1]
         result = Solver.of(self).run(
             _refine, centred, owners[holdout.order], holdout, lmnn

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,6 +13,7 @@ from ._data.rows import Rows
 from ._numerics.arrays import Array, Matrix
 from ._numerics.geometry import Euclidean
 from ._numerics.threads import threaded
+from ._open_set_classifier import OpenSetClassifier
 from ._ranking import comparable, find_neighbors
 from ._search.exact import nearest_in, others_than
 from ._search.gallery import Gallery
@@ -25,16 +24,10 @@ from ._util.features import copy_features
 from ._util.fitting import all_or_nothing
 from ._util.labels import classifier_target
 from ._util.supervision import labelled_rows
-from ._wrapped import unwrap
+from ._wrapped import fit_clone, unlabelled_marker, unwrap
 from .base_metric import BaseMetricLearner
 
-__all__ = ["MetricKNeighborsClassifier", "MetricNearestNeighbors"]
-
-
-def _marker(estimator: object) -> Hashable:
-    """Return the label that the learner inside was told to take for none."""
-    marker = getattr(unwrap(estimator)[0], "unlabeled", None)
-    return None if params.AUTO.accepts(marker) else marker
+__all__ = ["MetricKNeighborsClassifier", "MetricNearestNeighbors", "OpenSetClassifier"]
 
 
 class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
@@ -74,6 +67,7 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
     array([0, 2])
     """
 
+    __metadata_request__fit = {"groups": True}
     _rules = {"estimator": params.has_methods("fit")}
 
     def __init__(self, estimator: BaseEstimator, n_neighbors: int = 3) -> None:
@@ -86,7 +80,9 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None
+    ) -> Self:
         """Fit the learner, and keep the points.
 
         Parameters
@@ -95,15 +91,17 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
             The points, or 1D indicators if there is a preprocessor.
         y : array-like of shape (n_samples,)
             The class of each point.
+        groups : array-like of shape (n_samples,), optional
+            Passed on to the estimator, if it holds groups out. See :ref:`groups`.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        self.estimator_ = clone(self.estimator).fit(X, y)
+        self.estimator_ = fit_clone(self.estimator, X, y, groups)
         _, points = comparable(self.estimator_, X, "X")
-        marker = _marker(self.estimator_)
+        marker = unlabelled_marker(self.estimator_)
         self.classes_, self._gallery_codes_ = classifier_target(y, len(points), marker)
         voters = labelled_rows(points, self._gallery_codes_).points
         params.check_n_neighbors(self.n_neighbors, len(voters))
@@ -218,6 +216,7 @@ class MetricNearestNeighbors(BaseEstimator):
     array([[2, 2, 2]])
     """
 
+    __metadata_request__fit = {"groups": True}
     _rules = {"estimator": params.has_methods("fit")}
     _points_: Matrix
     _gallery_: Gallery
@@ -242,7 +241,13 @@ class MetricNearestNeighbors(BaseEstimator):
             self._gallery_ = _embedded(self.estimator_, self._points_)
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the estimator, unless it is frozen, and embed the rows.
 
         Parameters
@@ -251,13 +256,15 @@ class MetricNearestNeighbors(BaseEstimator):
             The rows to search among, as the estimator takes them.
         y : array-like, optional
             Their target, if the estimator needs one.
+        groups : array-like of shape (n_samples,), optional
+            Passed on to the estimator, if it holds groups out. See :ref:`groups`.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
-        self.estimator_ = clone(self.estimator).fit(X, y)
+        self.estimator_ = fit_clone(self.estimator, X, y, groups)
         points = comparable(self.estimator_, X, "X")[1]
         single = points.data.dtype == np.float32
         self._points_ = points.astype(np.float32 if single else float).read().copy()

@@ -22,23 +22,24 @@ from ._util.fitting import all_or_nothing
 from ._util.frames import is_frame
 from ._util.inputs import distinct_points, refuse_dask
 from ._util.preprocessor import check_count, clone_sharing, fetch
-from ._util.values import as_array, as_keys
+from ._util.values import ENCODE_TUPLES, as_array, as_keys
 
 __all__ = ["TupleTransformer", "make_table_pipeline"]
 
 
-def make_table_pipeline(learner: BaseEstimator) -> Pipeline:
+def make_table_pipeline(learner: BaseEstimator | Literal["passthrough"]) -> Pipeline:
     """Make a Pipeline that takes a raw DataFrame to a learner of points.
 
-    skrub's ``TableVectorizer`` encodes categories, text and dates. A missing number is
-    imputed, and flagged in a column of its own. skrub's ``SquashingScaler`` then gives
-    the columns one scale, and draws in their outliers. This needs the extra ``tables``.
-    See :ref:`tables`.
+    A :class:`~metric_learn.tables.TableVectorizer` encodes categories, text and dates.
+    A missing number is imputed, and flagged in a column of its own. skrub's
+    ``SquashingScaler`` then gives the columns one scale, and draws in their outliers.
+    This needs the extra ``tables``. See :ref:`tables`.
 
     Parameters
     ----------
-    learner : estimator
-        The last step: any estimator whose `fit` takes points.
+    learner : estimator or 'passthrough'
+        The last step: any estimator whose `fit` takes points. With 'passthrough' the
+        Pipeline only encodes, as a :class:`TupleTransformer` needs it to.
 
     Returns
     -------
@@ -55,22 +56,25 @@ def make_table_pipeline(learner: BaseEstimator) -> Pipeline:
     >>> model.predict(pets[:2]).tolist()
     ['dog', 'cat']
     """
-    params.has_methods("fit").check("learner", learner)
+    (params.has_methods("fit") | params.one_of("passthrough")).check("learner", learner)
     if getattr(learner, "_tuple_size", None):
         raise TypeError(
             f"{type(learner).__name__} learns from tuples, not from the rows of a "
-            "table. Use its _Supervised version, or put a TupleTransformer before it."
+            f"table. With classes, use its _Supervised version. {ENCODE_TUPLES}"
         )
     skrub = import_extra("skrub", "tables")
+    from .tables import TableVectorizer
+
     dates = skrub.DatetimeEncoder(periodic_encoding="circular")
     # Its text encoder would otherwise give another embedding at each fit.
     text = skrub.StringEncoder(random_state=0)
-    return make_pipeline(
-        skrub.TableVectorizer(datetime=dates, high_cardinality=text),
+    pipeline = make_pipeline(
+        TableVectorizer(datetime=dates, high_cardinality=text),
         SimpleImputer(add_indicator=True),
         skrub.SquashingScaler(max_absolute_value=5),
         learner,
     )
+    return pipeline[:-1] if learner == "passthrough" else pipeline
 
 
 def _with_output(transformer: Any, container: str | None) -> Any:
@@ -79,6 +83,13 @@ def _with_output(transformer: Any, container: str | None) -> Any:
         transformer = copy.deepcopy(transformer)
         transformer.set_output(transform=container)
     return transformer
+
+
+def _as_tuples(points: Any, places: Array | None) -> Any:
+    if places is None:
+        return points
+    check_count(points, places.max() + 1, "transformer")
+    return np.asarray(as_dense(points))[places]
 
 
 class TupleTransformer(
@@ -181,6 +192,36 @@ class TupleTransformer(
         copy_features(self.transformer_, self)
         return self
 
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> ArrayLike:
+        """Fit the transformer, and return what its own `fit_transform` gives.
+
+        That may differ from `transform`, as a ``TargetEncoder``'s does.
+
+        Parameters
+        ----------
+        X : array-like
+            Tuples of shape (n_tuples, size, n_features), or points of shape (n_samples,
+            n_features). With a preprocessor, also their indicators.
+        y : array-like, optional
+            Passed on with points, but not with tuples, whose labels are no point's.
+
+        Returns
+        -------
+        array-like
+            Formed tuples of shape (n_tuples, size, n_features_out), or what the
+            transformer returns for points.
+        """
+        params.check_params(self)
+        if not hasattr(self.transformer, "fit_transform"):
+            return self.fit(X, y).transform(X)
+        points, places = self._points(X)
+        transformer = _with_output(clone(self.transformer), self._output)
+        found = transformer.fit_transform(points, y if places is None else None)
+        output = _as_tuples(found, places)
+        self.transformer_ = transformer
+        copy_features(transformer, self)
+        return output
+
     def transform(self, X: ArrayLike) -> ArrayLike:
         """Transform each point.
 
@@ -198,11 +239,7 @@ class TupleTransformer(
         """
         check_is_fitted(self)
         points, places = self._points(X)
-        transformed = self.transformer_.transform(points)
-        if places is None:
-            return transformed
-        check_count(transformed, places.max() + 1, "transformer")
-        return np.asarray(as_dense(transformed))[places]
+        return _as_tuples(self.transformer_.transform(points), places)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the transformer's names for its output.

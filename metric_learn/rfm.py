@@ -27,10 +27,11 @@ from ._rfm.calibration import (
     probabilities,
 )
 from ._rfm.fit import Predictor, fit_model, predict_targets
-from ._rfm.observations import Table
+from ._rfm.observations import read_table
 from ._typing import ClassifierMixin, Preprocessor, RegressorMixin, Seed, Self
 from ._util.fitting import atomic
 from ._util.inputs import refuse_dask
+from ._util.labels import check_groups
 from ._util.targets import CLASS_WEIGHT, class_weights, real_targets, weighted_classes
 from ._util.training import Accepts
 from .base_metric import MahalanobisMixin
@@ -108,6 +109,7 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
     (178, 2)
     """
 
+    __metadata_request__fit = {"groups": True}
     _rules = {"class_weight": CLASS_WEIGHT}
     _predictor_: Predictor
     _calibration_: SoftmaxScaling
@@ -135,7 +137,12 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
 
     @atomic
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the metric and the classifier.
 
@@ -147,6 +154,9 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
             The class of each point.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 0 removes a point, and a weight of 2 repeats it.
+        groups : array-like of shape (n_samples,), optional
+            The subject, document or site of each point. A group is held out whole, so
+            that the model is judged on new ones. See :ref:`groups`.
 
         Returns
         -------
@@ -157,12 +167,19 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
         self.classes_, codes, weights = weighted_classes(
             y, len(points), sample_weight, self.class_weight, self.unlabeled
         )
-        table = Table.of(points.read(), codes, weights)
+        table = read_table(
+            points.read(), codes, weights, check_groups(groups, len(points))
+        )
         emphasis = class_weights(self.class_weight, self.classes_, codes, weights)
         codebook = make_codebook(table.y)
         solver = Solver.of(self, self.tol, self.random_state)
         result = fit_model(
-            table, codebook[table.y], emphasis[table.y], self.n_components, solver
+            table,
+            codebook[table.y],
+            emphasis[table.y],
+            self.n_components,
+            solver,
+            points.bounds,
         )
         model = result.solution
         self._calibration_ = fit_softmax_scaling(
@@ -263,6 +280,7 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
     [0, 1, 2, 3, 4]
     """
 
+    __metadata_request__fit = {"groups": True}
     _predictor_: Predictor
     _target_shape_: tuple[int, ...]
 
@@ -290,7 +308,12 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
 
     @atomic
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the metric and the regressor.
 
@@ -302,6 +325,9 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
             The real-valued targets of each point.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 0 removes a point, and a weight of 2 repeats it.
+        groups : array-like of shape (n_samples,), optional
+            The subject, document or site of each point. A group is held out whole, so
+            that the model is judged on new ones. See :ref:`groups`.
 
         Returns
         -------
@@ -310,9 +336,15 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
         """
         points = self._read(X, Accepts())
         targets, weights = real_targets(y, len(points), sample_weight)
-        table = Table.of(points.read(), targets.reshape(len(points), -1), weights)
+        columns, numbers = (
+            targets.reshape(len(points), -1),
+            check_groups(groups, len(points)),
+        )
+        table = read_table(points.read(), columns, weights, numbers)
         solver = Solver.of(self, self.tol, self.random_state)
-        result = fit_model(table, table.y, 1.0, self.n_components, solver)
+        result = fit_model(
+            table, table.y, 1.0, self.n_components, solver, points.bounds
+        )
         model = result.solution
         self.components_, self._predictor_ = model.components, model.predictor
         self._spread_, self._target_shape_ = model.spread, targets.shape[1:]

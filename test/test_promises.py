@@ -29,7 +29,11 @@ from metric_learn._rfm import corrections, ridge
 from metric_learn._rfm import fit as rfm_fit
 from metric_learn.cluster import ConstrainedClustering
 from metric_learn.model_selection import BestMetricCV
-from metric_learn.neighbors import MetricKNeighborsClassifier, MetricNearestNeighbors
+from metric_learn.neighbors import (
+    MetricKNeighborsClassifier,
+    MetricNearestNeighbors,
+    OpenSetClassifier,
+)
 from metric_learn.preprocessing import TupleTransformer
 
 FOLDER = Path(__file__).with_name("promises")
@@ -121,6 +125,9 @@ def record():
     cases.append((MetricNearestNeighbors(metric_learn.LFDA()).fit(X, y), (X, y)))
     cases.append(
         (BestMetricCV([metric_learn.LFDA()], random_state=0).fit(X, y), (X, y))
+    )
+    cases.append(
+        (OpenSetClassifier(metric_learn.LFDA()).fit(X, y).enroll(X[:4], [7] * 4), (X,))
     )
     pairs, (same,) = index_tuples(y, 2, 20)
     clustering = ConstrainedClustering(3, noise=0.1, random_state=0)

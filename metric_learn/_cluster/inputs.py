@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
@@ -19,6 +21,17 @@ from .constraints import Answers, Graph
 _LONGEST_CHAIN = 20
 #: As a share of the spread, how far a transformer's second run may move the centres.
 _MOST_SHIFT = 0.1
+
+
+def refuse_pairs_as_target(y: Any, pairs: ArrayLike | None) -> None:
+    """Raise an error for pairs that were passed by position, where `y` is ignored."""
+    if y is None or pairs is not None:
+        return
+    if np.asarray(y, object).shape[1:] in ((2,), (3,)):
+        raise ValueError(
+            "The second argument of fit is y, which is ignored, but it looks like "
+            "pairs. Pass them by name: fit(X, pairs=pairs, pair_y=pair_y)."
+        )
 
 
 def check_answers(

@@ -1,4 +1,8 @@
-"""Find the points that are copies of each other."""
+"""Find the points that are copies of each other, exactly or but for rounding.
+
+An encoder gives one text slightly other vectors in two batches. Such near copies lie
+far closer than distinct points do, and are found in a sketch of a few dimensions.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +10,114 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
-from .._numerics.arrays import Array, as_dense
+from .._numerics.arrays import Array, Matrix, as_dense
+from .._numerics.graphs import components
 from .rows import Rows
 from .sampling import projection_keys
 
+#: Enough that distinct points never meet by chance, and few enough for a k-d tree.
+_SKETCH_WIDTH = 8
+#: The points on which the columns' spreads and the points' spacing are measured.
+_SAMPLE = 256
+#: A column's spread counts as at least this share of the usual one; it may be jitter.
+_LEAST_SPREAD = 0.1
+#: The spacing is the distance to this neighbour. To find it, points that agree to the
+#: second share of the spread count as one, or many copies would pass for a crowd.
+_NEIGHBOR, _RESOLUTION = 32, 1e-4
+#: Copies lie within this share of the spacing. Where points are crowded in a line or a
+#: plane, it is less: a point has a neighbour that near by chance once in a thousand.
+_REACH, _CHANCE = 1 / 30, 1e-3
+#: Each point is linked to this many of its copies, which is enough to join them all.
+_LINKS = 4
+#: The observations that a distinct row is taken to stand for on average, at most.
+_MOST_REPEATS = 100
 
-def _keys(units: Array, origin: Array, X: Array) -> Array:
+
+def _keys(units: Array, origin: Array, X: Matrix) -> Array:
     return projection_keys(X if sparse.issparse(X) else (X - origin) * units)
 
 
-def merge_equal(points: Rows, units: Array) -> tuple[Rows, Array]:
-    """Return the distinct points, and the number of each of those given."""
+def _project(origin: Array, directions: Array, X: Matrix) -> Array:
+    return (X if sparse.issparse(X) else X - origin) @ directions
+
+
+def _some(n: int) -> slice:
+    return slice(None, None, max(1, n // _SAMPLE))
+
+
+def _sketch(points: Rows, sample: Matrix, units: Array) -> Array:
+    """Project the standardised points at random, to a typical length of about 1."""
+    origin, factors = np.zeros(len(units)), units
+    if not sparse.issparse(sample):
+        origin = np.median(sample, axis=0)
+        spreads = np.abs(sample - origin).mean(axis=0) * units
+        if spreads.any():
+            least = _LEAST_SPREAD * np.median(spreads[spreads > 0])
+            factors = units / np.maximum(spreads, least)
+    directions = np.random.default_rng(0).standard_normal((len(units), _SKETCH_WIDTH))
+    project = partial(_project, origin, factors[:, None] * directions)
+    length = np.linalg.norm(project(sample), axis=1).mean() or 1.0
+    return np.asarray(points.map(project).stack((_SKETCH_WIDTH,))) / length
+
+
+def _radius(sketch: Array) -> float:
+    """Return the distance within which two points of the sketch are copies."""
+    cells = projection_keys(np.rint(sketch / _RESOLUTION))
+    apart = sketch[np.unique(cells, return_index=True)[1]]
+    k = min(_NEIGHBOR, (len(apart) - 1) // 2)
+    if not k:
+        return _REACH * _RESOLUTION
+    tree = KDTree(apart, balanced_tree=False, compact_nodes=False)
+    distances, _ = tree.query(apart[_some(len(apart))], [k + 1, 2 * k + 1])
+    spacing, farther = np.median(distances, axis=0)
+    # Twice the neighbours lie 2 ** (1 / dimension) times as far.
+    inverse_dimension = min(np.log2(farther / spacing), 1)
+    return spacing * min(_REACH, (_CHANCE / k) ** inverse_dimension)
+
+
+def _near_copies(sketch: Array) -> Array:
+    """Return a number for each point, which its near copies share."""
+    tree, radius = KDTree(sketch, balanced_tree=False), _radius(sketch)
+    # In the tree's own order, one search leaves the next what it needs in the cache.
+    order = tree.indices
+    _, found = tree.query(sketch[order], _LINKS + 1, distance_upper_bound=radius)
+    rows, ranks = np.nonzero(found < len(sketch))
+    return components(np.column_stack([order[rows], found[rows, ranks]]), len(sketch))
+
+
+def merge_copies(points: Rows, units: Array | None = None) -> tuple[Rows, Array]:
+    """Return the distinct points, and the number of each of those given.
+
+    Neither depends on the order of the points, nor on how often each is listed.
+    """
+    units = np.ones(points.n_features) if units is None else units
     keys = partial(_keys, units, as_dense(points.select(slice(1)).read())[0])
-    _, first, numbers = np.unique(np.asarray(points.map(keys).stack()), True, True)
-    return points.select(first), numbers
+    _, first, exact = np.unique(np.asarray(points.map(keys).stack()), True, True)
+    sample = points.select(first[_some(len(first))]).read()
+    near = _near_copies(_sketch(points, sample, units)[first])
+    _, leaders = np.unique(near, return_index=True)
+    return points.select(first[leaders]), near[exact]
+
+
+def expected_repeats(X: Array, weights: Array) -> Array:
+    """Return how often chance would bring each row, were the columns independent.
+
+    In a table of a few categories, equal rows are separate observations, and new rows
+    will find their equals too. `weights` count how often each row was seen.
+    """
+    log_chance = np.zeros(len(X))
+    for column in X.T:
+        _, values = np.unique(column, return_inverse=True)
+        log_chance += np.log(np.bincount(values, weights) / weights.sum())[values]
+    return min(weights.sum(), _MOST_REPEATS * len(X)) * np.exp(log_chance)
+
+
+def observation_numbers(points: Rows, units: Array | None = None) -> Array:
+    """Return a number for each point, which copies share unless they are by chance."""
+    distinct, numbers = merge_copies(points, units)
+    if len(distinct) == len(points) or sparse.issparse(points.data):
+        return numbers
+    is_common = expected_repeats(distinct.read(), np.bincount(numbers)) >= 2
+    return np.where(is_common[numbers], len(distinct) + np.arange(len(points)), numbers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -38,12 +38,14 @@ class Rows:
     `data` is a NumPy array of any real type, a memmap, a CSR array, a Dask array
     or any object with `shape` and ``data[positions]``. The rows are tuples if
     either `data` is 3D or `index` is 2D, and points otherwise. They are read in
-    `dtype`, whatever type they are stored in.
+    `dtype`, whatever type they are stored in, and clipped to the `bounds`, which are
+    the least and the greatest value of each column.
     """
 
     data: Any
     index: Array | None = None
     dtype: DTypeLike = np.float64
+    bounds: Array | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,39 +70,38 @@ class Rows:
     def select(self, which: Array | slice) -> Rows:
         """Pick rows by position. A 2D `which` makes tuples of points."""
         if self.index is not None:
-            return Rows(self.data, self.index[which], self.dtype)
+            return replace(self, index=self.index[which])
         if not isinstance(which, slice):
-            return Rows(self.data, which, self.dtype)
+            return replace(self, index=which)
         if isinstance(self.data, np.ndarray):
-            return Rows(self.data[which], None, self.dtype)
-        return Rows(self.data, np.arange(*which.indices(len(self))), self.dtype)
+            return replace(self, data=self.data[which])
+        return replace(self, index=np.arange(*which.indices(len(self))))
 
     def points(self) -> Rows:
         """Return the points of tuples, tuple after tuple."""
         if self.index is not None and self.index.ndim == 2:
-            return Rows(self.data, self.index.ravel(), self.dtype)
+            return replace(self, index=self.index.ravel())
         size, data = self.shape[1], self.data.reshape(-1, self.n_features)
         if self.index is None:
-            return Rows(data, None, self.dtype)
-        return Rows(
-            data, (size * self.index[:, None] + np.arange(size)).ravel(), self.dtype
-        )
+            return replace(self, data=data)
+        index = size * self.index[:, None] + np.arange(size)
+        return replace(self, data=data, index=index.ravel())
 
     def astype(self, dtype: DTypeLike) -> Rows:
         """Have the rows read in another precision. Nothing is converted yet."""
-        return Rows(self.data, self.index, dtype)
+        return replace(self, dtype=dtype)
 
     def read(self) -> Any:
         """Form the rows: a matrix, or one for each place in a tuple."""
         if self.index is not None and self.index.ndim == 2:
-            return tuple(
-                Rows(self.data, place, self.dtype).read() for place in self.index.T
-            )
+            return tuple(replace(self, index=place).read() for place in self.index.T)
         block = self.data
         if self.index is not None:
             # take is faster, but would first copy an array that is not contiguous.
             plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
             block = block.take(self.index, axis=0) if plain else block[self.index]
+        if self.bounds is not None:
+            block = block.clip(*self.bounds)
         return _unpack(block.compute() if self.is_remote else block, self.dtype)
 
     def map(

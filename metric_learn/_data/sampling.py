@@ -21,6 +21,11 @@ def projection_keys(X: Matrix) -> Array:
     return np.einsum("ij,j->i", X, direction)
 
 
+def distinct_rows(X: Array) -> Array:
+    """Return the position of the first of each set of equal rows, in their order."""
+    return np.sort(np.unique(projection_keys(X), return_index=True)[1])
+
+
 def canonical_order(X: Array, target: Array) -> Array:
     """Order rows that have a real target, whatever their order was."""
     return np.lexsort((target, projection_keys(X)))

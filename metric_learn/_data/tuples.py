@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, pick
 from .blocks import Blocks
 from .rows import Rows
 
@@ -29,11 +29,15 @@ def _on_differences(func: Callable, places: tuple, *aligned: Array) -> Any:
 
 @dataclass(frozen=True)
 class Tuples:
-    """Tuples with positive weights and, for pairs, whether each is similar."""
+    """Tuples with positive weights and, for pairs, whether each is similar.
+
+    The `groups` are the user's, for a learner that holds some of them out.
+    """
 
     rows: Rows
     weights: Array
     similar: Array | None = None
+    groups: Array | None = None
 
     @classmethod
     def unweighted(cls, rows: Rows, similar: Array | None = None) -> Tuples:
@@ -55,8 +59,8 @@ class Tuples:
 
     def select(self, which: Array | slice) -> Tuples:
         """Pick tuples by position."""
-        similar = None if self.similar is None else self.similar[which]
-        return Tuples(self.rows.select(which), self.weights[which], similar)
+        similar, groups = pick(self.similar, which), pick(self.groups, which)
+        return Tuples(self.rows.select(which), self.weights[which], similar, groups)
 
     def sample(self, rng: Generator, n: int) -> Tuples:
         """Draw `n` tuples without replacement, or take all if there are no more."""
@@ -74,8 +78,7 @@ class Tuples:
 
     def with_total(self, total: float) -> Tuples:
         """Scale the weights to sum to `total`, so that a sample stands for a whole."""
-        weights = self.weights * (total / self.total)
-        return Tuples(self.rows, weights, self.similar)
+        return replace(self, weights=self.weights * (total / self.total))
 
     def map_differences(self, func: Callable[..., Any]) -> Blocks:
         """Lazily call `func` on each block of differences.

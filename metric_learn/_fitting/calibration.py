@@ -51,9 +51,8 @@ class Scored:
 
     def threshold(self, calibration: Calibration) -> float:
         """Return the distance of the last pair to accept."""
-        return best_threshold(
-            -self.scores, self.similar, self.weights, **vars(calibration)
-        )
+        goal = calibration.strategy, calibration.min_rate, calibration.beta
+        return best_threshold(-self.scores, self.similar, self.weights, *goal)
 
     def summary(self) -> Scored:
         """Return a few quantiles of each sign, which weigh as much as it does."""

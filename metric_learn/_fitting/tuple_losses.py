@@ -11,7 +11,6 @@ from scipy import sparse
 
 from .._data.blocks import CACHE_BYTES, total
 from .._data.moments import centre
-from .._data.rows import Rows
 from .._data.tuples import SIDES, Tuples
 from .._numerics.arrays import TILE_SIZE, Array, slices, squared_norms
 from .._numerics.threads import parallel_map
@@ -72,7 +71,7 @@ class PairGraph:
             return None
         places = index.reshape(len(rows), -1).T
         labels = [] if tuples.similar is None else [tuples.similar]
-        X = centre(Rows(rows.data, used).read())[1]
+        X = centre(replace(rows, index=used).read())[1]
         return cls(X, places[first], places[second], [*labels, tuples.weights])
 
     def mapped(self, basis: Array) -> PairGraph:

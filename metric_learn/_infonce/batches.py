@@ -1,6 +1,6 @@
 """What is known of which points match, and the batches that show it.
 
-Equal points are merged first, and numbered by their values. So the order of the rows
+Copies are merged first, and numbered by their values. So the order of the rows
 does not matter, a repetition is a weight, and no point competes with a copy of itself.
 """
 
@@ -17,6 +17,7 @@ from scipy import sparse
 
 from .._data.classes import Classes
 from .._numerics.arrays import Array, Matrix, ranks_within, slices
+from .._numerics.graphs import components
 from .loss import Batch
 
 #: A batch holds at most this many pairs for each query that it is meant to have.
@@ -70,6 +71,28 @@ class PairMatches:
     def __len__(self) -> int:
         """Return the number of queries."""
         return max(len(self._starts) - 1, 0)
+
+    @property
+    def queries(self) -> Array:
+        """The point that each query is."""
+        return self.pairs[self._starts[:-1], 0]
+
+    @property
+    def strata(self) -> Array:
+        """The kind of each query, of which every fold gets its share."""
+        return np.zeros(len(self), np.intp)
+
+    def copies(self) -> Array:
+        """Return a number for each query, shared by those of a pair and its reverse."""
+        n = self.known.shape[0]
+        is_mutual = np.isin(self.pairs @ [n, 1], self.pairs @ [1, n])
+        numbers = components(self.pairs[is_mutual], n)[self.queries]
+        # Where such pairs chain most queries, something must still be held out.
+        return self.queries if 2 * np.bincount(numbers).max() > len(self) else numbers
+
+    def sample(self, n: int, rng: Generator) -> PairMatches:
+        """Keep `n` of the queries."""
+        return self.select(rng.permutation(len(self)) < n)
 
     def select(self, queries: Array) -> PairMatches:
         """Keep the queries that a mask picks."""
@@ -148,6 +171,24 @@ class ClassMatches:
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def queries(self) -> Array:
+        """The point that each query is."""
+        return self.points
+
+    @property
+    def strata(self) -> Array:
+        """The kind of each query, of which every fold gets its share."""
+        return self.labels
+
+    def copies(self) -> Array:
+        """Return a number for each query, shared by one point in several classes."""
+        return self.points
+
+    def sample(self, n: int, rng: Generator) -> ClassMatches:
+        """Keep about `n` of the points, with classmates."""
+        return self.select(np.sort(Classes(self.labels, rng).draw_batch(n, rng)))
+
     def select(self, queries: Array) -> ClassMatches:
         """Keep the points that a mask picks."""
         return ClassMatches(
@@ -180,7 +221,13 @@ class ClassMatches:
     def validation_set(
         self, others: ClassMatches, n_negatives: int, rng: Generator
     ) -> Batch:
-        """Return these points as queries, against a sample of the `others`."""
+        """Return these points as queries, against a sample of the `others`.
+
+        If those have none of their classes, the points query each other instead.
+        """
+        if not np.isin(self.labels, others.labels).any():
+            everyone = np.arange(len(self))
+            return self._batch(everyone, self, everyone)
         classes = Classes(others.labels, rng)
         classmates = classes.starts[np.intersect1d(self.labels, others.labels)]
         negatives = np.union1d(classmates, rng.permutation(len(others))[:n_negatives])

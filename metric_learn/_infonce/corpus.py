@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -11,12 +11,14 @@ import numpy as np
 from numpy.random import Generator
 
 from .._data.blocks import CACHE_BYTES
-from .._data.copies import merge_equal
+from .._data.copies import merge_copies
 from .._data.labelled import Labelled
 from .._data.moments import Moments
 from .._data.rows import Rows
 from .._data.tuples import Tuples
-from .._numerics.arrays import Array
+from .._fitting.holdout import held_together
+from .._numerics.arrays import Array, has_unit_rows
+from .._typing import Sides
 from .batches import ClassMatches, Matches, PairMatches
 from .loss import Batch
 
@@ -24,6 +26,8 @@ from .loss import Batch
 _LEAST_SAMPLE, _SAMPLE_PER_FEATURE = 2048, 5
 #: The most batches that are read ahead of their turn; a short fit needs no more.
 _MOST_AHEAD = 128
+#: The points whose lengths are measured.
+_LENGTHS = 32
 
 
 def _block_moments(units: Array, pair: tuple, weights: Array) -> MatchMoments:
@@ -47,17 +51,39 @@ class MatchMoments:
             self.differences + other.differences,
         )
 
+    def about_means(self, sides: Sides) -> tuple[Array, list[Array]]:
+        """Return what each side is taken from, and the scatter that each map meets."""
+        queries, documents = self.queries, self.documents
+        if sides == "shared":
+            both = queries + documents
+            return np.array([both.mean] * 2), [both.scatter]
+        means = np.array([queries.mean, documents.mean])
+        if sides == "separate":
+            return means, [queries.scatter, documents.scatter]
+        # The documents cannot be centred, and the queries do best to follow them.
+        offset = queries.count * np.outer(queries.mean, queries.mean)
+        return 0 * means, [queries.scatter + offset]
+
 
 @dataclass(frozen=True)
 class Corpus:
-    """Distinct points, and which of them match."""
+    """Distinct points, and which of them match.
+
+    `groups` has a number for each point, of which only those of queries count.
+    """
 
     points: Rows
     matches: Matches
+    groups: Array | None = None
 
     def select(self, queries: Array) -> Corpus:
         """Keep the queries that a mask picks."""
-        return Corpus(self.points, self.matches.select(queries))
+        return replace(self, matches=self.matches.select(queries))
+
+    def has_unit_rows(self) -> bool:
+        """Tell whether the points were normalised."""
+        some = slice(None, None, max(1, len(self.points) // _LENGTHS))
+        return has_unit_rows(self.points.select(some).read())
 
     def moments(self, units: Array, rng: Generator) -> MatchMoments:
         """Measure a sample of the matches, in the given units."""
@@ -118,16 +144,24 @@ class Loaded:
         )
 
 
+def _point_groups(numbers: Array, groups: Array | None, n_points: int) -> Array | None:
+    """Move the groups of rows to their distinct points, whose `numbers` are given."""
+    if groups is None:
+        return None
+    of_points = np.zeros(n_points, np.intp)
+    of_points[numbers] = held_together(numbers, groups)
+    return of_points
+
+
 def pair_corpus(pairs: Tuples, units: Array) -> Corpus:
-    points, numbers = merge_equal(pairs.rows.points(), units)
-    similar = np.asarray(pairs.similar)
-    return Corpus(
-        points,
-        PairMatches.of(numbers.reshape(-1, 2), pairs.weights, similar, len(points)),
-    )
+    points, numbers = merge_copies(pairs.rows.points(), units)
+    ends, n = numbers.reshape(-1, 2), len(points)
+    matches = PairMatches.of(ends, pairs.weights, np.asarray(pairs.similar), n)
+    return Corpus(points, matches, _point_groups(ends[:, 0], pairs.groups, n))
 
 
 def class_corpus(data: Labelled, units: Array) -> Corpus:
     assert data.weights is not None
-    points, numbers = merge_equal(data.points, units)
-    return Corpus(points, ClassMatches.of(numbers, data.target, data.weights))
+    points, numbers = merge_copies(data.points, units)
+    matches = ClassMatches.of(numbers, data.target, data.weights)
+    return Corpus(points, matches, _point_groups(numbers, data.groups, len(points)))

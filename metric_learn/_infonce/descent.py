@@ -53,24 +53,14 @@ class AdapterDescent:
     @classmethod
     def of(cls, moments: MatchMoments, sides: Sides, units: Array) -> AdapterDescent:
         """Derive the space, the start and the preconditioners."""
-        queries, documents, n = (
-            moments.queries,
-            moments.documents,
+        (means, scatters), n, right = (
+            moments.about_means(sides),
             moments.queries.count,
+            None,
         )
-        both, right = queries + documents, None
-        if sides == "shared":
-            means, scatters = [both.mean] * 2, [both.scatter]
-        elif sides == "separate":
-            means, scatters = (
-                [queries.mean, documents.mean],
-                [queries.scatter, documents.scatter],
-            )
-        else:
-            # The documents cannot be centred, and the queries do best to follow them.
-            means = [np.zeros(len(units))] * 2
-            scatters = [queries.scatter + n * np.outer(queries.mean, queries.mean)]
-            right, inverse_right = _symmetric_roots(_ridged(documents.scatter, n))
+        if sides == "query":
+            documents = _ridged(moments.documents.scatter, n)
+            right, inverse_right = _symmetric_roots(documents)
         start, inverse_start = _symmetric_roots(_ridged(moments.differences, n))
         curvatures = np.array([_ridged(scatter, n) for scatter in scatters])
         pulled = (
@@ -80,9 +70,7 @@ class AdapterDescent:
         )
         # Few pairs span few directions, which must not get the whole length of a step.
         size = np.sqrt(np.vdot(start, pulled) * len(scatters) * min(1, n / len(units)))
-        space = Space(
-            sides, units, np.array(means), (np.trace(scatters[0]) / n or 1) ** -0.5
-        )
+        space = Space(sides, units, means, (np.trace(scatters[0]) / n or 1) ** -0.5)
         left = np.linalg.inv(curvatures).astype(np.float32)
         return cls(
             space,

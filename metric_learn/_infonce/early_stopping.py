@@ -14,6 +14,7 @@ from .._solvers import Report, Result
 from .._solvers.momentum import Momentum
 from .corpus import Loaded, MatchMoments
 from .descent import AdapterDescent
+from .ranks import log_ranks
 
 #: A round takes this share of the steps so far, within bounds. So a long run, which
 #: improves slowly, is judged over more of them.
@@ -47,7 +48,7 @@ def descend_until_stale(
 
     def held_out_loss() -> float:
         losses = [
-            t.descent.space.log_ranks(state.mean, t.held_out)
+            log_ranks(*t.descent.space.embed(state.mean, t.held_out), t.held_out.batch)
             for t, state in zip(trials, states, strict=True)
         ]
         return float(np.concatenate(losses).mean())

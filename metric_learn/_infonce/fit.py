@@ -19,10 +19,13 @@ from .._numerics.arrays import Array
 from .._solvers import Result, progress_bar
 from .._solvers.momentum import Momentum
 from .._typing import Sides
+from .blend import Strength, blends, choices
 from .corpus import Corpus, Loaded, MatchMoments, class_corpus, pair_corpus
 from .descent import AdapterDescent
 from .early_stopping import Trial, descend_until_stale
-from .validation import Verdict, validation_batch, validation_folds
+from .space import Space
+from .validation import validation_batch, validation_folds
+from .verdict import Verdict
 
 #: It ends with this share of further steps that include the held-out queries. Those
 #: make up half of the weighted mean of the iterates.
@@ -53,6 +56,19 @@ class AdapterProblem:
     temperature: float | Literal["auto"]
     validation_fraction: float | None
     batch_size: int
+    strength: Strength
+
+
+def _verdict(
+    problem: AdapterProblem,
+    moments: MatchMoments,
+    space: Space,
+    maps: Array,
+    held_out: Loaded,
+    groups: Array | None = None,
+) -> Verdict:
+    tried = blends(maps, space.means, moments, problem.sides, choices(problem.strength))
+    return Verdict.of(space, tried, held_out, groups)
 
 
 def _mixed_batches(
@@ -104,19 +120,32 @@ def fit_adapter(
     result = solver.run(
         descend_until_stale, trials, starts, problem.temperature, tol=solver.tol
     )
+    groups = (validation or corpus).groups
     verdict = total(
-        Verdict.of(trial.descent.space, state.mean, trial.held_out)
-        for trial, state in zip(trials, result.solution, strict=True)
+        _verdict(problem, t.moments, t.descent.space, state.mean, t.held_out, groups)
+        for t, state in zip(trials, result.solution, strict=True)
     )
-    descent, state = trials[0].descent, result.solution[0]
-    if state.count and (held := trials[0].held).any():
+    moments, descent, held = trials[0].moments, trials[0].descent, trials[0].held
+    state = result.solution[0]
+    if groups is not None and held.any():
+        # A few steps cannot make up for whole groups, so it begins again on all.
+        moments = corpus.moments(units, rng)
+        descent = AdapterDescent.of(moments, problem.sides, units)
+        batches = islice(corpus.batches(problem.batch_size, rng), state.count)
+        start = Momentum.at(earlier.maps if earlier else descent.maps())
+        state = (
+            descent.advance(start, batches, problem.temperature)[0]
+            if state.count
+            else start
+        )
+    elif state.count and held.any():
         batches = _mixed_batches(corpus, held, problem.batch_size, rng)
         n = int(np.ceil(_FINISH_SHARE * state.count))
         state, _ = descent.advance(state, islice(batches, n), problem.temperature)
     return result.with_solution(
         Adapter(
             units,
-            trials[0].moments,
+            moments,
             descent.space.means,
             state.mean,
             state.count,
@@ -134,7 +163,7 @@ def update_adapter(
     rng, units = solver.rng(), earlier.units
     before = AdapterDescent.of(earlier.moments, problem.sides, units)
     held_out = validation_batch(batch, batch.matches, batch.matches, rng)
-    verdict = Verdict.of(before.space, earlier.maps, held_out)
+    verdict = _verdict(problem, earlier.moments, before.space, earlier.maps, held_out)
 
     moments = earlier.moments + batch.moments(units, rng)
     descent = AdapterDescent.of(moments, problem.sides, units)
@@ -168,7 +197,7 @@ def learn_adapter(
     streaming: bool = False,
 ) -> tuple[Result[Adapter | None], Corpus]:
     """Fit or update the adapter. Also return the distinct points and their matches."""
-    if earlier and not (streaming or earlier.verdict.is_better):
+    if earlier and not streaming and earlier.verdict.best is None:
         # A rejected map has seen these held-out queries, and would now pass on them.
         earlier = None
     if isinstance(data, Tuples):

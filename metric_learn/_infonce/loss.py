@@ -14,7 +14,7 @@ from .._numerics.arrays import Array, decay, row_dots, slices, unit_length
 from .._numerics.threads import parallel_map
 
 #: The rows of a tile: enough for a matrix product to run at full speed.
-_TILE_ROWS = 256
+TILE_ROWS = 256
 #: ``temperature='auto'`` is this share of how far a match's cosine stands above the
 #: others'. Where matches hardly stand out, it is the second share of their spread.
 _GAP_SHARE, _SPREAD_SHARE = 0.125, 0.3
@@ -57,7 +57,7 @@ class Embedded:
             X = read(rows)
             return X, *unit_length(X if L is None else X @ L)
 
-        self._parts = slices(n, _TILE_ROWS)
+        self._parts = slices(n, TILE_ROWS)
         self._tiles = list(parallel_map(embed, self._parts))
         self.U = np.concatenate([U for _, U, _ in self._tiles])
 
@@ -101,7 +101,7 @@ def _logistic(logits: Array, similar: Array, weights: Array) -> tuple[Array, Arr
     return balanced * np.logaddexp(0, signs * (best - logits)), slopes(best)
 
 
-def _entries(places: Array, rows: slice) -> tuple[slice, tuple[Array, Array]]:
+def entries(places: Array, rows: slice) -> tuple[slice, tuple[Array, Array]]:
     """Return which of the sorted `places` lie in a tile, and where in it."""
     part = slice(*places[:, 0].searchsorted([rows.start, rows.stop]))
     return part, (places[part, 0] - rows.start, places[part, 1])
@@ -124,9 +124,9 @@ def infonce(
     by_U = np.empty_like(U)
 
     def evaluate(rows: slice) -> Array:
-        tile, (part, (i, j)) = scaled[rows] @ V.T, _entries(batch.pairs, rows)
+        tile, (part, (i, j)) = scaled[rows] @ V.T, entries(batch.pairs, rows)
         similar, own = batch.similar[part], tile[i, j]
-        left_out = _entries(batch.ignored, rows)[1], (i[similar], j[similar])
+        left_out = entries(batch.ignored, rows)[1], (i[similar], j[similar])
         for places in left_out:
             tile[places] = -2 / temperature
         top = tile.max(axis=1)
@@ -143,26 +143,5 @@ def infonce(
         by_U[rows] = tile @ V / U.dtype.type(temperature)
         return tile.T @ scaled[rows]
 
-    by_V = total(parallel_map(evaluate, slices(len(U), _TILE_ROWS)))
+    by_V = total(parallel_map(evaluate, slices(len(U), TILE_ROWS)))
     return losses.sum(), by_U, by_V
-
-
-def log_ranks(U: Array, V: Array, batch: Batch) -> Array:
-    """Return the log of the rank of one match of each query, among its negatives.
-
-    If there are dissimilar pairs, the log of its rank among all of those is added.
-    Unlike the loss, this does not rise when a model is only too sure of itself.
-    """
-    matches, mismatches = batch.pairs[batch.similar], batch.pairs[~batch.similar]
-    chosen = matches[np.unique(matches[:, 0], return_index=True)[1]]
-
-    def of_tile(rows: slice) -> tuple[Array, Array, Array]:
-        tile, (i, j) = U[rows] @ V.T, _entries(chosen, rows)[1]
-        own, others = tile[i, j], tile[_entries(mismatches, rows)[1]]
-        for places in (matches, batch.ignored):
-            tile[_entries(places, rows)[1]] = -np.inf
-        return np.count_nonzero(tile[i] >= own[:, None], axis=1), own, others
-
-    found = parallel_map(of_tile, slices(len(U), _TILE_ROWS))
-    ahead, own, others = map(np.concatenate, zip(*found, strict=True))
-    return np.log1p(ahead) + np.log1p(len(others) - np.sort(others).searchsorted(own))

@@ -10,7 +10,7 @@ import numpy as np
 from .._numerics.arrays import Array
 from .._typing import Sides
 from .corpus import Loaded
-from .loss import Embedded, auto_temperature, infonce, log_ranks
+from .loss import Embedded, auto_temperature, infonce
 
 #: Documents that cannot be whitened lie closer together, and need a sharper softmax.
 _QUERY_COOLING = 0.55
@@ -52,10 +52,14 @@ class Space:
         )
         return [first, second][: len(maps)], first.U, second.U
 
-    def log_ranks(self, maps: Array | None, held_out: Loaded) -> Array:
-        """Return how far down a match of each query is, under the maps if any."""
-        _, U, V = self._embed_batch(maps, held_out)
-        return log_ranks(U, V, held_out.batch)
+    def embed(self, maps: Array | None, loaded: Loaded) -> tuple[Array, Array]:
+        """Return the queries and the documents, under the maps if any."""
+        return self._embed_batch(maps, loaded)[1:]
+
+    def plain(self) -> Space:
+        """Return the space in which no map gives the cosine of the raw points."""
+        scale = self.scale * self.units.min(initial=1, where=self.units > 0)
+        return Space(self.sides, np.ones_like(self.units), 0 * self.means, scale)
 
     def loss(
         self, maps: Array, loaded: Loaded, temperature: float | Literal["auto"]

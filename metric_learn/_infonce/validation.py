@@ -1,64 +1,45 @@
-"""Hold out queries, and test on them whether a map beats the cosine."""
+"""Hold out queries, in as many folds as it takes to judge a map."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from .._numerics.arrays import Array
+from .._fitting.holdout import deal_folds, held_together
+from .._numerics.arrays import Array, pick
 from .corpus import Corpus, Loaded
-from .space import Space
+from .ranks import matched_queries
 
 #: Held-out queries: fewer give no verdict, so more folds are run; more only cost time.
 _LEAST_HELD, _MOST_HELD, _MOST_FOLDS = 200, 1000, 10
+#: Likewise for groups, of which a fold holds the second number, but at most a third.
+_LEAST_GROUPS, _FOLD_GROUPS = 50, 100
+#: A fold grows, within those limits, to have this many outside the largest class.
+_LEAST_MINORITY = 50
 #: The other documents that held-out queries are ranked against.
 _NEGATIVES = 1024
-#: The standard errors by which a map must beat the cosine to replace it.
-_SIGNIFICANCE = 2
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The count, sum and sum of squares of the gains in log rank over the cosine."""
-
-    count: int = 0
-    gain: float = 0.0
-    square: float = 0.0
-
-    @classmethod
-    def of(cls, space: Space, maps: Array, held_out: Loaded) -> Verdict:
-        """Rank a match of each held-out query, under the maps and the cosine."""
-        ones = np.ones_like(space.units)
-        cosine = Space(
-            space.sides,
-            ones,
-            0 * space.means,
-            space.scale * space.units.min(initial=1, where=space.units > 0),
-        )
-        gains = cosine.log_ranks(None, held_out) - space.log_ranks(maps, held_out)
-        return cls(len(gains), float(gains.sum()), float(gains @ gains))
-
-    def __add__(self, other: Verdict) -> Verdict:
-        return Verdict(
-            self.count + other.count, self.gain + other.gain, self.square + other.square
-        )
-
-    @property
-    def is_better(self) -> bool:
-        """Whether the gain is more than chance."""
-        # The 1 keeps a few equal gains from passing for certainty.
-        variance = self.square - self.gain**2 / max(self.count, 1) + 1
-        return self.gain > _SIGNIFICANCE * variance**0.5
 
 
 def validation_batch(corpus: Corpus, held: Any, others: Any, rng: Generator) -> Loaded:
+    """Load some of the `held` queries, with documents of the `others` to rank."""
     if len(held) > _MOST_HELD:
-        held = held.select(rng.permutation(len(held)) < _MOST_HELD)
+        held = held.sample(_MOST_HELD, rng)
     return next(corpus.load([held.validation_set(others, _NEGATIVES, rng)]))
+
+
+def _fold_size(share: float, strata: Array, n_groups: int | None) -> float:
+    n = len(strata)
+    if minority := n - np.bincount(strata).max():
+        share = max(share, min(_LEAST_MINORITY / minority, 1 / 3))
+    size = float(np.clip(share * n, 1, _MOST_HELD))
+    if n_groups is None:
+        return size
+    # A fold of whole classes needs two of them, or it has nothing to tell apart.
+    most = max(n / 3, min(2 * n / n_groups, n / 2))
+    return max(size, min(_FOLD_GROUPS * n / n_groups, most))
 
 
 def validation_folds(
@@ -68,22 +49,25 @@ def validation_folds(
     matches, n = corpus.matches, len(corpus.matches)
     if validation is not None or share is None:
         judge = validation or corpus
-        yield (
-            np.zeros(n, bool),
-            validation_batch(judge, judge.matches, judge.matches, rng),
-        )
+        held_out = validation_batch(judge, judge.matches, judge.matches, rng)
+        yield np.zeros(n, bool), held_out
         return
-    size = int(np.clip(share * n, 1, _MOST_HELD))
-    folds, n_held = rng.permutation(n) // size, 0
-    for fold in range(min(n // size, _MOST_FOLDS)):
-        train = matches.select(folds != fold)
-        if train.n_matched:
-            held_out = validation_batch(
-                corpus, matches.select(folds == fold), train, rng
-            )
-            if matched := len(
-                np.unique(held_out.batch.pairs[held_out.batch.similar, 0])
-            ):
-                yield folds == fold, held_out
-            if (n_held := n_held + matched) >= _LEAST_HELD:
-                return
+    groups, strata = pick(corpus.groups, matches.queries), matches.strata
+    together = held_together(matches.copies(), groups)
+    n_groups = None if groups is None else together.max() + 1
+    folds = deal_folds(together, strata, _fold_size(share, strata, n_groups), rng)
+    judged, n_judged = np.zeros(n, bool), 0
+    for fold in range(min(folds.max() + 1, _MOST_FOLDS)):
+        held = folds == fold
+        train = matches.select(~held)
+        if not train.n_matched:
+            continue
+        held_out = validation_batch(corpus, matches.select(held), train, rng)
+        if n_matched := len(matched_queries(held_out.batch)[0]):
+            yield held, held_out
+            judged, n_judged = judged | held, n_judged + n_matched
+        if (
+            n_judged >= _LEAST_HELD
+            and len(np.unique(together[judged])) >= _LEAST_GROUPS
+        ):
+            return

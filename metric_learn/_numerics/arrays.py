@@ -44,6 +44,11 @@ def as_dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def pick(values: Array | None, which: Array | slice) -> Array | None:
+    """Index an optional array."""
+    return None if values is None else values[which]
+
+
 def row_dots(A: Matrix, B: Matrix) -> Array:
     """Return the dot product of each row of `A` with the same row of `B`."""
     if sparse.issparse(A):
@@ -118,6 +123,12 @@ def unit_length(Z: Array) -> tuple[Array, Array]:
     factors = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
     Z *= factors
     return Z, factors
+
+
+def has_unit_rows(X: Array) -> bool:
+    """Tell whether all the rows but those of zeros have length 1, even in bfloat16."""
+    lengths = np.sqrt(squared_norms(X))
+    return bool(lengths.any() and np.all(np.abs(lengths[lengths > 0] - 1) < 0.01))
 
 
 def typical_row(X: Array) -> Array:

@@ -201,13 +201,15 @@ class LinearDistance(Distance):
 class UnitDistance(Distance):
     """The distance between ``L (x - mean)`` at length 1, which ranks as their cosine.
 
-    Queries have a map and a mean of their own.
+    Queries have a map and a mean of their own. With `normalize`, x is first given
+    length 1 too.
     """
 
     components: Array
     mean: Array
     query_components: Array
     query_mean: Array
+    normalize: bool = False
 
     def __post_init__(self) -> None:
         self.n_features = self.components.shape[1]
@@ -222,11 +224,15 @@ class UnitDistance(Distance):
     def linear_part(self) -> Array:
         return self.query_components
 
+    def _encode(self, X: Matrix, L: Array, mean: Array) -> Array:
+        X = unit_length(np.array(as_dense(X), float))[0] if self.normalize else X
+        return unit_length((as_dense(X) - mean) @ L.T)[0]
+
     def encode_queries(self, X: Matrix) -> Array:
-        return unit_length((as_dense(X) - self.query_mean) @ self.query_components.T)[0]
+        return self._encode(X, self.query_components, self.query_mean)
 
     def encode_gallery(self, X: Matrix) -> Array:
-        return unit_length((as_dense(X) - self.mean) @ self.components.T)[0]
+        return self._encode(X, self.components, self.mean)
 
 
 @dataclass(eq=False)

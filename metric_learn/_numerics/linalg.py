@@ -165,6 +165,12 @@ def log_det_gram(A: Array) -> tuple[float, Array]:
     return value, 2 * lapack.dgetri(factors, pivots, lwork=workspace)[0].T
 
 
+def shrinkage_share(covariance: Array, n_samples: float) -> float:
+    """Return the share by which 'auto' shrinks."""
+    n_varying = np.count_nonzero(np.diag(covariance) > 0)
+    return float(n_varying / (n_varying + n_samples or 1))
+
+
 def shrunk(covariance: Array, shrinkage: float | str | None, n_samples: float) -> Array:
     """Shrink by a share toward a multiple of the identity, as scikit-learn does.
 
@@ -181,5 +187,5 @@ def shrunk(covariance: Array, shrinkage: float | str | None, n_samples: float) -
     varying = variances[variances > 0]
     cap = _WIDER * np.median(varying)
     target = np.minimum(varying, cap).mean() * np.maximum(variances / cap, 1)
-    share = len(varying) / (len(varying) + n_samples)
+    share = shrinkage_share(covariance, n_samples)
     return (1 - share) * covariance + share * np.diag(target)

@@ -6,14 +6,15 @@ allowed, so a limit set by the user or by joblib is respected.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from joblib import cpu_count
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
@@ -23,6 +24,8 @@ Limits: TypeAlias = dict[Any, int]
 
 #: NumPy's own defaults, which our code is written for and new threads begin with.
 _ERROR_MODE: Any = {"all": "warn", "under": "ignore"}
+#: The seconds between attempts to restore a limit that another thread holds.
+_RETRY = 0.005
 
 
 @cache
@@ -46,8 +49,35 @@ def _get_limits(libraries: list[Any]) -> Limits:
 def _set_limits(limits: Limits) -> None:
     for library, limit in limits.items():
         library.set_num_threads(limit)
-    # Else no other thread, of the user's or of another fit, could set a limit again.
-    OpenBLASController.clear_controlling_thread()
+        # threadpoolctl lets one thread at a time set OpenBLAS's limit. This method is
+        # not public, and without it other threads can only once this one has ended.
+        getattr(library, "clear_controlling_thread", lambda: None)()
+
+
+def _try_limit(library: Any, limit: int) -> bool:
+    """Set a limit, and tell if that worked; not while another thread holds one."""
+    _set_limits({library: limit})
+    return library.num_threads == limit
+
+
+def _give_back(library: Any, limit: int) -> bool:
+    """Undo our limit of 1, unless the user has set another. Tell if that is final."""
+    current = library.num_threads
+    if current == 1:
+        return _try_limit(library, limit)
+    return _try_limit(library, 1) and _try_limit(library, current)
+
+
+class _Pool(ThreadPoolExecutor):
+    """A pool that goes on working, serially, once the main thread has ended."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
+        try:
+            return super().submit(fn, *args, **kwargs)
+        except RuntimeError:
+            done: Future = Future()
+            done.set_result(fn(*args, **kwargs))
+            return done
 
 
 class _Scope(threading.local):
@@ -69,12 +99,14 @@ class _Lease:
     """One call's hold on the settings. Releasing is safe at any point, and twice.
 
     The first holder lowers the limits that the process shares, and the last one
-    restores them.
+    restores them. Another thread's ``threadpool_limits`` that began meanwhile took our
+    limit for the original, and will set it again, so we restore once more after that.
     """
 
     _lock = threading.RLock()
     _holders: set["_Lease"] = set()
-    _shared_limits: Limits = {}
+    _lowered: Limits = {}
+    _waiter: threading.Thread | None = None
 
     def __init__(self) -> None:
         self._own_limits, self._error_mode = _get_limits(_hardware()[0]), np.geterr()
@@ -83,10 +115,13 @@ class _Lease:
         _, shared, cores = _hardware()
         with self._lock:
             self._holders.add(self)
-            if not self._shared_limits:
-                self._shared_limits.update(_get_limits(shared))
-            limits = self._shared_limits | self._own_limits
-            _set_limits(dict.fromkeys(limits, 1))
+            limits = _get_limits(shared) | self._lowered | self._own_limits
+            _set_limits(dict.fromkeys(self._own_limits, 1))
+            for library in shared:
+                if limits[library] > 1 and library not in self._lowered:
+                    self._lowered[library] = limits[library]
+                    if not _try_limit(library, 1):
+                        del self._lowered[library]
             n_threads = min([cores, *limits.values()]) // len(self._holders)
         np.seterr(**_ERROR_MODE)
         # Once it has freed a block this large, glibc keeps the memory of tiles instead
@@ -94,7 +129,7 @@ class _Lease:
         np.empty(2**24, np.uint8)
         _scope.entered = True
         if n_threads > 1:
-            _scope.pool = ThreadPoolExecutor(n_threads, initializer=_start_worker)
+            _scope.pool = _Pool(n_threads, initializer=_start_worker)
 
     def release(self) -> None:
         if _scope.pool is not None:
@@ -103,11 +138,28 @@ class _Lease:
         np.seterr(**self._error_mode)
         with self._lock:
             self._holders.discard(self)
-            _set_limits(
-                self._own_limits | ({} if self._holders else self._shared_limits)
-            )
-            if not self._holders:
-                self._shared_limits.clear()
+            _set_limits(self._own_limits)
+            if not self._restore() and _Lease._waiter is None:
+                _Lease._waiter = threading.Thread(target=self._wait, daemon=True)
+                _Lease._waiter.start()
+
+    @classmethod
+    def _restore(cls) -> bool:
+        """Restore the shared limits, and tell if no more is to be done for now."""
+        if cls._holders:
+            return True
+        for library, limit in list(cls._lowered.items()):
+            if _give_back(library, limit):
+                del cls._lowered[library]
+        return not cls._lowered
+
+    @classmethod
+    def _wait(cls) -> None:
+        while cls._waiter is threading.current_thread():
+            time.sleep(_RETRY)
+            with cls._lock:
+                if cls._restore():
+                    cls._waiter = None
 
 
 def threaded(func: Callable[Arguments, Output]) -> Callable[Arguments, Output]:

@@ -1,6 +1,7 @@
 """Recursive feature machines: a metric and a kernel ridge regression, learned in turns.
 
 Read `fit` first. `observations` merges repeated rows, and `metric` alternates the two
-steps, with the `kernels` and the regression of `ridge`. Large tables get local
-`corrections`, and classes their probabilities from `calibration`.
+steps, with the `kernels` and the regression of `ridge`, which can leave whole `groups`
+out. Large tables get local `corrections`, and classes their probabilities from
+`calibration`.
 """

@@ -12,6 +12,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from .._data.sampling import distinct_rows
 from .._numerics.arrays import Array, squared_norms
 from .._numerics.threads import parallel_map
 from .._search.brute import nearest_centre
@@ -20,7 +21,6 @@ from .ridge import (
     MAX_EXACT,
     Ridge,
     Sample,
-    distinct_rows,
     fit_ridge,
     fit_with_likely_ridge,
 )

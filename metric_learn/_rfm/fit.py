@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
 
 from .._data.moments import Moments
+from .._data.sampling import distinct_rows
+from .._fitting.holdout import deal_folds
 from .._fitting.solver import Solver
 from .._numerics.arrays import Array, Matrix, as_dense
-from .._solvers import Result
+from .._solvers import Result, ignore
 from .._util.params import check_n_components
 from .corrections import Corrections, add_corrections, fit_corrections
 from .kernels import Kernel
-from .metric import embed, learn_machine
+from .metric import Machine, embed, learn_machine
 from .observations import Table, column_scales, observations, weighted_spread
-from .ridge import MAX_EXACT, N_CENTRES, Sample, distinct_rows, fit_ridge
+from .ridge import MAX_EXACT, N_CENTRES, Sample, fit_ridge
 
 #: The rows that choose the metric and the kernel. The predictor is fitted on all.
 _MOST_SEARCHED = 10_000
+#: The further fits that tell how it does on new groups.
+_N_FOLDS = 5
 
 
 class Predictor(TypedDict):
     """A function of raw points, as plain containers, since a model stores it.
 
-    A point is taken from `origin` and embedded. The sum of kernels around `centres`
-    and the `corrections` give a target that has lost its `mean` and its `scale`.
+    A point is clipped to the `bounds`, as the training rows were, taken from `origin`
+    and embedded. The sum of kernels around `centres` and the `corrections` give a
+    target that has lost its `mean` and its `scale`.
     """
 
+    bounds: Array | None
     origin: Array
     kernel: tuple
     centres: Array
@@ -61,12 +69,33 @@ def _standardised(sample: Sample, alike: bool) -> tuple[Sample, Array, Array]:
     return replace(sample, targets=targets), spread.mean, np.asarray(scale)
 
 
+def _out_of_fold(
+    sample: Sample, groups: Array, learn: Callable[..., Result[Machine]], max_iter: int
+) -> Array:
+    """Return the residuals of machines that never saw the row's group.
+
+    Leaving a group out of the regression is not enough, since a metric that has seen a
+    few subjects can tell their targets by any feature at all.
+    """
+    strata, size = sample.targets.argmax(axis=1), -(-len(sample) // _N_FOLDS)
+    folds = deal_folds(groups, strata, size, np.random.default_rng(0))
+    residuals = sample.targets.copy()
+    for fold in range(folds.max() + 1):
+        train, held = sample[folds != fold][:_MOST_SEARCHED], folds == fold
+        if np.ptp(train.points, axis=0).any():
+            machine = learn(train, max_iter=max_iter, report=ignore).solution
+            Z, fit = embed(sample.points[held], machine.L), machine.fit
+            residuals[held] -= fit.kernel.expand(Z, fit.centres, fit.coefficients)
+    return residuals
+
+
 def fit_model(
     table: Table,
     targets: Array,
     emphasis: Array | float,
     n_components: int | None,
     solver: Solver,
+    bounds: Array | None,
 ) -> Result[Model]:
     """Learn to predict `targets`, one row for each of the table."""
     n_features = table.X.shape[1]
@@ -82,12 +111,13 @@ def fit_model(
         order = solver.rng().permutation(len(sample))
         sample, places = sample[order], np.argsort(order)[places]
 
-    result = solver.run(
-        learn_machine,
-        sample[:_MOST_SEARCHED],
-        rank if rank < n_features else None,
-        tol=solver.tol,
+    learn = partial(
+        learn_machine, rank=rank if rank < n_features else None, tol=solver.tol
     )
+    result = solver.run(learn, sample[:_MOST_SEARCHED])
+    of_new_groups = None
+    if sample.groups is not None and np.ptp(sample.groups):
+        of_new_groups = _out_of_fold(sample, sample.groups, learn, solver.max_iter)
     L, fit = result.solution.L, result.solution.fit
     sample = sample.at(embed(sample.points, L))
     if len(sample) > _MOST_SEARCHED:
@@ -97,6 +127,7 @@ def fit_model(
         corrections, left_out = fit_corrections(sample, fit)
 
     predictor = Predictor(
+        bounds=bounds,
         origin=spread.mean,
         kernel=(fit.kernel.name, fit.kernel.bandwidth),
         centres=fit.centres,
@@ -107,7 +138,10 @@ def fit_model(
     )
     # A row's own target drew the metric toward it, which shrank its residual.
     charge = result.solution.charge * min(_MOST_SEARCHED / len(sample), 1)
-    unseen = mean + scale * (sample.targets - left_out * np.exp(charge / 2))
+    residuals = (
+        left_out * np.exp(charge / 2) if of_new_groups is None else of_new_groups
+    )
+    unseen = mean + scale * (sample.targets - residuals)
     weights *= sample.counts.sum() / weights.sum()
     components = np.diag(L * scales) if L.ndim == 1 else L * scales
     model = Model(components, predictor, spread, unseen[places], weights)
@@ -116,7 +150,10 @@ def fit_model(
 
 def predict_targets(predictor: Predictor, components: Array, X: Matrix) -> Array:
     """Return the predictions for a block of points, one column for each target."""
-    Z = (as_dense(X) - predictor["origin"]) @ components.T
+    X, bounds = as_dense(X), predictor["bounds"]
+    Z = (
+        (X if bounds is None else X.clip(*bounds)) - predictor["origin"]
+    ) @ components.T
     kernel = Kernel(*predictor["kernel"])
     found = kernel.expand(Z, predictor["centres"], predictor["coefficients"])
     if predictor["corrections"] is not None:

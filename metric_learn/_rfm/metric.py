@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from .._data.blocks import total
-from .._numerics.arrays import Array, slices, squared_norms
+from .._numerics.arrays import Array, group_sums, slices, squared_norms
 from .._numerics.linalg import RANK_TOLERANCE, eigh
 from .._numerics.threads import parallel_map
 from .._solvers import Report, Result
@@ -32,6 +32,14 @@ _DIAGONAL_SHARE = 0.05
 #: By how many times n_features / n_samples a metric lowers the logarithm of the
 #: leave-one-out error without predicting better, and the share of that in each round.
 _DIAGONAL_CHARGE, _FULL_CHARGE, _CHARGE_RATE = 1.0, 6.5, 0.55
+#: With more features than rows, a diagonal metric's charge grows only as this multiple
+#: of the logarithm of their ratio, since it must choose among them.
+_DIAGONAL_BEND = 0.5
+#: A round that saves this share of the error is followed by another, even if it does
+#: not yet earn its charge: a few features among thousands take two rounds to stand out.
+_PROMISING = 0.2
+#: The targets on which the dependence within groups is measured.
+_MOST_TARGETS = 8
 #: The rows whose gradients are summed: as many as hold this many values, within limits.
 _GRADIENT_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**18, 512, 4096
 #: A loss below this share of the target's variance is not worth more rounds.
@@ -92,13 +100,29 @@ def gradient_scatter(sample: Sample, machine: Machine, diagonal: bool) -> Array:
     return total(parallel_map(block_scatter, slices(len(some), _BLOCK)))
 
 
-def _full_charge(sample: Sample, diagonal: bool) -> float:
+def _design_effect(sample: Sample, residuals: Array) -> float:
+    """Return how many rows of a group say no more than one row alone would."""
+    if sample.groups is None:
+        return 1.0
+    groups = np.unique(sample.groups, return_inverse=True)[1]
+    n_groups, clustered, plain = groups.max() + 1, 0.0, 0.0
+    # The variance of a slope when groups are independent, over that when rows are.
+    for residual in residuals.T[:_MOST_TARGETS]:
+        scores = sample.points * (sample.weights * residual)[:, None]
+        scores -= scores.mean(axis=0)
+        clustered += np.sum(group_sums(scores, groups, n_groups) ** 2)
+        plain += np.sum(scores**2)
+    return max(clustered / (plain or 1), 1.0)
+
+
+def _full_charge(sample: Sample, fit: Ridge, diagonal: bool) -> float:
     """Return the charge that many rounds of one kind would add up to."""
     spreads = np.sqrt(sample.weights @ sample.points**2)
     # A rare flag, whose spread is small, counts for less than a whole feature.
     ratio = spreads.sum() ** 2 / (spreads @ spreads) / sample.counts.sum()
+    ratio *= _design_effect(sample, fit.left_out)
     if diagonal:
-        return _DIAGONAL_CHARGE * ratio
+        return _DIAGONAL_BEND * np.log1p(_DIAGONAL_CHARGE * ratio / _DIAGONAL_BEND)
     # Several targets have independent noise, which averages out.
     return _FULL_CHARGE * ratio / np.cbrt(max(sample.targets.shape[1] - 1, 1))
 
@@ -117,7 +141,7 @@ def _next_metric(
         values, vectors = eigh(scatter + _DIAGONAL_SHARE * np.diag(scatter.diagonal()))
         L = (vectors * np.maximum(values, 0) ** (_FULL_POWER / 2)).T[:rank]
     L, embedded = _normalised(sample, L)
-    gap = _full_charge(sample, diagonal) - machine.charge
+    gap = _full_charge(sample, fit, diagonal) - machine.charge
     charge = machine.charge + _CHARGE_RATE * gap
     return Machine(L, fit_ridge(embedded, fit.kernel, fit.next_ridge), charge)
 
@@ -156,12 +180,16 @@ def learn_machine(
     settled: list[bool] = []
 
     def rounds(machine: Machine, diagonal: bool) -> Machine:
+        latest = machine
         while len(history) < max_iter:
-            before = machine.loss
-            machine = _best(machine, _next_metric(sample, machine, diagonal, rank))
+            before, error = machine.loss, latest.fit.error
+            latest = _next_metric(sample, latest, diagonal, rank)
+            machine = _best(machine, latest)
             history.append(machine.loss)
             report(machine.loss)
-            if before - machine.loss <= tol * max(before, _NEGLIGIBLE):
+            saved = (error - latest.fit.error) / max(error, _NEGLIGIBLE)
+            gained = before - machine.loss > tol * max(before, _NEGLIGIBLE)
+            if not (gained or (diagonal and saved > max(tol, _PROMISING))):
                 settled.append(True)
                 return machine
         settled.append(False)

@@ -13,15 +13,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._data.copies import expected_repeats, merge_copies
 from .._data.labelled import Labelled
 from .._data.moments import Moments
 from .._data.rows import Rows
 from .._data.units import point_units
-from .._numerics.arrays import Array
+from .._fitting.bunches import warn_of_bunches
+from .._fitting.holdout import held_together
+from .._numerics.arrays import Array, pick
 from .ridge import Sample
 
-#: The observations that a distinct row is taken to stand for on average, at most.
-_MOST_REPEATS = 100
 #: A column's unit is at least this share of its range, or a rare flag would be huge.
 _LEAST_UNIT = 1 / 6
 #: The targets that may speak for a faint column.
@@ -32,27 +33,31 @@ _WITNESSES = 8
 class Table:
     """Distinct rows of `X` and `y`, in sorted order, with their summed `weights`.
 
-    `y` holds a class number for each row, or a row of real targets.
+    `y` holds a class number for each row, or a row of real targets. Rows of different
+    `groups` are kept apart.
     """
 
     X: Array
     y: Array
     weights: Array
+    groups: Array | None
 
     @classmethod
-    def of(cls, X: Array, y: Array, weights: Array) -> Table:
+    def of(cls, X: Array, y: Array, weights: Array, groups: Array | None) -> Table:
         """Merge equal rows, and leave out those of weight 0."""
         kept = weights > 0
-        both = np.column_stack([X, y])[kept]
-        rows, places = np.unique(both, axis=0, return_inverse=True)
-        X, targets = np.hsplit(rows, [X.shape[1]])
+        numbers = np.zeros(len(X)) if groups is None else groups
+        joined = np.column_stack([X, y, numbers])[kept]
+        rows, places = np.unique(joined, axis=0, return_inverse=True)
+        X, targets, numbers = np.hsplit(rows, [X.shape[1], -1])
         if not np.ptp(X, axis=0).any():
             raise ValueError(
                 f"The points of the {kept.sum()} sample(s) of non-zero weight are all "
                 "identical, so there is no distance to learn."
             )
         targets = targets.astype(y.dtype).reshape(-1, *y.shape[1:])
-        return cls(X, targets, np.bincount(places.ravel(), weights[kept]))
+        sums = np.bincount(places.ravel(), weights[kept])
+        return cls(X, targets, sums, None if groups is None else numbers[:, 0])
 
 
 def weighted_spread(X: Array, weights: Array) -> Moments:
@@ -73,13 +78,17 @@ def column_scales(table: Table, spread: Moments) -> Array:
     return np.divide(1, units, out=np.zeros_like(units), where=live)
 
 
-def _chance(X: Array, weights: Array) -> Array:
-    """Return the probability of each row, were its columns independent."""
-    log_chance = np.zeros(len(X))
-    for column in X.T:
-        _, values = np.unique(column, return_inverse=True)
-        log_chance += np.log(np.bincount(values, weights) / weights.sum())[values]
-    return np.exp(log_chance)
+def read_table(X: Array, y: Array, weights: Array, groups: Array | None) -> Table:
+    """Return the table in which near copies have been made equal."""
+    table = Table.of(X, y, weights, groups)
+    scales = column_scales(table, weighted_spread(table.X, table.weights))
+    distinct, numbers = merge_copies(Rows(table.X), scales)
+    if len(distinct) < len(table.X):
+        table = Table.of(distinct.read()[numbers], table.y, table.weights, table.groups)
+    if groups is None:
+        rows, first = Rows(table.X), table.y.reshape(len(table.X), -1)[:, 0]
+        warn_of_bunches(Labelled(rows, first))
+    return table
 
 
 def observations(
@@ -95,8 +104,7 @@ def observations(
     total_weights = np.bincount(distinct, table.weights)[distinct]
     counts = np.ones(len(distinct))
     if total_weights.max() > 1:
-        size = min(table.weights.sum(), _MOST_REPEATS * len(distinct))
-        expected = np.minimum(size * _chance(table.X, table.weights), total_weights)
+        expected = np.minimum(expected_repeats(table.X, table.weights), total_weights)
         apart = expected >= 2
         counts[apart] = np.maximum(expected * table.weights / total_weights, 1)[apart]
         is_new |= apart
@@ -107,4 +115,6 @@ def observations(
     )
     counts = counts[is_new]
     sums *= counts.sum() / sums.sum()
-    return Sample(points[is_new], means @ targets, sums, counts), places
+    groups = None if table.groups is None else held_together(places, table.groups)
+    sample = Sample(points[is_new], means @ targets, sums, counts, pick(groups, is_new))
+    return sample, places

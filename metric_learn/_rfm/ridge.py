@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cholesky, get_lapack_funcs
 
-from .._data.sampling import projection_keys
-from .._numerics.arrays import Array, slices, squared_norms
+from .._data.sampling import distinct_rows
+from .._numerics.arrays import Array, pick, slices, squared_norms
 from .._numerics.threads import parallel_map
+from .groups import without_groups, without_groups_by_features
 from .kernels import Kernel
 
 #: Up to this many points are all centres, and of more points this many are.
@@ -33,19 +34,23 @@ class Sample:
     """Points with their `targets`, one column for each, and their `weights`.
 
     A point stands for `counts` observations, which share its weight and are left out
-    one at a time. The points are in random order, if they exceed `MAX_EXACT`.
+    one at a time, or else with all of their group. The points are in random order, if
+    they exceed `MAX_EXACT`.
     """
 
     points: Array
     targets: Array
     weights: Array
     counts: Array
+    groups: Array | None = None
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __getitem__(self, rows: Array | slice) -> Sample:
-        return Sample(*(values[rows] for values in vars(self).values()))
+        columns = self.points, self.targets, self.weights, self.counts
+        points, targets, weights, counts = (values[rows] for values in columns)
+        return Sample(points, targets, weights, counts, pick(self.groups, rows))
 
     def at(self, points: Array) -> Sample:
         """Return the same, in other coordinates."""
@@ -60,8 +65,9 @@ class Sample:
 class Ridge:
     """A fitted function, and how it did on its sample.
 
-    `left_out` holds each residual as it would be without that observation, `error`
-    their mean square, and `next_ridge` a penalty that the data make more likely.
+    `left_out` holds each residual as it would be without that observation or its
+    group, `error` their mean square, and `next_ridge` a penalty that the data make
+    more likely.
     """
 
     kernel: Kernel
@@ -83,8 +89,11 @@ def _inverse_cholesky(matrix: Array) -> Array:
     return get_lapack_funcs("trtri", [root])(root, lower=True, overwrite_c=True)[0]
 
 
-def _exact(sample: Sample, kernel: Kernel, ridge: float) -> tuple[Array, Array, Array]:
-    """Return the coefficients, the residuals, and one minus each leverage."""
+def _exact(sample: Sample, kernel: Kernel, ridge: float) -> tuple[Array, ...]:
+    """Return the coefficients, the residuals, one minus each leverage, and a root.
+
+    That is the inverse Cholesky factor of the system that was solved.
+    """
     n, noise = len(sample), np.clip(ridge / sample.weights, 100 * _JITTER, 1 / _JITTER)
     single = n >= _SINGLE_PAYS and noise.min() >= _SINGLE_RIDGE * n
     dtype = np.float32 if single else np.float64
@@ -92,12 +101,12 @@ def _exact(sample: Sample, kernel: Kernel, ridge: float) -> tuple[Array, Array, 
     np.fill_diagonal(system, 1 + noise)
     R = _inverse_cholesky(system)
     coefficients = R.T @ (R @ sample.targets.astype(dtype))
-    return coefficients, noise[:, None] * coefficients, noise * squared_norms(R.T)
+    return coefficients, noise[:, None] * coefficients, noise * squared_norms(R.T), R
 
 
 def _through_centres(
     sample: Sample, centres: Array, kernel: Kernel, ridge: float
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, ...]:
     """Do the same in two passes over the sample, for a few `centres` (Nyström)."""
     blocks = [sample[rows] for rows in slices(len(sample), _BLOCK)]
 
@@ -120,25 +129,33 @@ def _through_centres(
         return block.targets - K @ coefficients, 1 - block.weights * spread
 
     residuals, slack = zip(*parallel_map(judge, blocks), strict=True)
-    return coefficients, np.vstack(residuals), np.maximum(np.hstack(slack), _JITTER)
-
-
-def distinct_rows(X: Array) -> Array:
-    """Return the position of the first of each set of equal rows, in their order."""
-    return np.sort(np.unique(projection_keys(X), return_index=True)[1])
+    return coefficients, np.vstack(residuals), np.maximum(np.hstack(slack), _JITTER), R
 
 
 def fit_ridge(sample: Sample, kernel: Kernel, ridge: float) -> Ridge:
     """Fit the function. Time and memory grow only linearly beyond `MAX_EXACT`."""
     if len(sample) <= MAX_EXACT:
         centres = sample.points
-        coefficients, residuals, slack = _exact(sample, kernel, ridge)
+        coefficients, residuals, slack, R = _exact(sample, kernel, ridge)
     else:
         centres = sample.points[distinct_rows(sample.points)[:N_CENTRES]]
-        coefficients, residuals, slack = _through_centres(
+        coefficients, residuals, slack, R = _through_centres(
             sample, centres, kernel, ridge
         )
-    left_out = residuals * (sample.counts / (sample.counts - 1 + slack))[:, None]
+    if sample.groups is None:
+        left_out = residuals * (sample.counts / (sample.counts - 1 + slack))[:, None]
+    elif len(sample) <= MAX_EXACT:
+        left_out = without_groups(sample.groups, R, coefficients)
+    else:
+        roots = np.sqrt(sample.weights)[:, None]
+
+        def features(rows: Array) -> Array:
+            return roots[rows] * kernel.matrix(sample.points[rows], centres) @ R.T
+
+        left_out = without_groups_by_features(
+            sample.groups, features, roots * residuals
+        )
+        left_out /= roots
     # MacKay's update: the ratio of the noise's variance to the signal's.
     weighted = sample.weights[:, None] * residuals
     noise = np.vdot(weighted, residuals) / np.sum(sample.counts - 1 + slack)
@@ -160,5 +177,5 @@ def fit_with_likely_ridge(sample: Sample, kernel: Kernel) -> Ridge:
     """Fit the function, with a penalty that is estimated from part of the sample."""
     pilot, ridge = sample[:: -(-len(sample) // _PILOT)], _FIRST_RIDGE
     for _ in range(_PILOT_STEPS):
-        ridge = fit_ridge(pilot, kernel, ridge).next_ridge
+        ridge = fit_ridge(replace(pilot, groups=None), kernel, ridge).next_ridge
     return fit_ridge(sample, kernel, ridge)

@@ -1,1 +1,1 @@
-"""BestMetricCV: the `candidates` for a task, and the `choice` among them."""
+"""BestMetricCV: the `candidates` for a task, their `folds`, and the `choice`."""

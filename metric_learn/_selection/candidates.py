@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from sklearn import model_selection
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 
+from .._classifiers import _PairsClassifierMixin
 from .._data.rows import Rows
 from .._numerics.arrays import Array
 from .._typing import BaseEstimator, Self, TransformerMixin
@@ -21,26 +20,30 @@ from .._util.frames import is_frame
 from .._util.inputs import check_rows, is_sparse, refuse_dask
 from .._util.labels import (
     check_classes,
+    check_groups,
     check_pair_labels,
     check_vector,
     factorize,
     require_both_signs,
 )
 from .._util.messages import warn
+from .._util.params import library_class
 from .._util.targets import real_targets
 from .._util.values import as_array
-from .._wrapped import unwrap
+from .._wrapped import fit_clone, unwrap
 from ..base_metric import BaseMetricLearner
 from ..gmml import GMML
-from ..infonce import InfoNCE
-from ..itml import ITML
+from ..infonce import InfoNCE, InfoNCE_Supervised
+from ..itml import ITML, ITML_Supervised
 from ..kissme import KISSME
 from ..lfda import LFDA
 from ..lmnn import LMNN
+from ..metrics import make_retrieval_scorer
 from ..mlkr import MLKR
 from ..nca import NCA
 from ..neighbors import MetricKNeighborsClassifier
 from ..preprocessing import TupleTransformer
+from ..rca import RCA_Supervised
 from ..rfm import RFMClassifier, RFMRegressor
 from ..schultz_joachims import SchultzJoachims_Supervised
 
@@ -57,11 +60,19 @@ _MOST_FLOAT_CLASSES = 20
 class _PairScores(TransformerMixin, BaseEstimator):
     """Turn pairs into one column: their score under a learner or a transformer."""
 
+    __metadata_request__fit = {"groups": True}
+
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Array, y: Array) -> Self:
-        self.estimator_ = clone(self.estimator).fit(X, y)
+    def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
+        # Only the scores are judged, so a pair learner need not warn of its threshold.
+        is_learner = isinstance(self.estimator, _PairsClassifierMixin)
+        is_ours = is_learner and library_class(type(self.estimator)) is type(
+            self.estimator
+        )
+        options = {"calibration_params": {"cv": None}} if is_ours else {}
+        self.estimator_ = fit_clone(self.estimator, X, y, groups, **options)
         return self
 
     def transform(self, X: Array) -> Array:
@@ -80,11 +91,17 @@ class Task:
     X: Any
     y: Array
     rows: Rows
+    groups: Array | None
+    new_classes: bool = False
 
-    @property
-    def scoring(self) -> str:
-        """The default scorer."""
-        return {"classes": "accuracy", "real": "r2", "pairs": "roc_auc"}[self.kind]
+    def scorer(self, scoring: Any) -> Any:
+        """Return the scorer, given the user's or None."""
+        if self.new_classes and not callable(scoring):
+            return make_retrieval_scorer(scoring or "map_at_r")
+        return (
+            scoring
+            or {"classes": "accuracy", "real": "r2", "pairs": "roc_auc"}[self.kind]
+        )
 
     @property
     def target(self) -> Array:
@@ -98,27 +115,14 @@ class Task:
 
     def judge(self, estimator: Any) -> Any:
         """Return a predictor that is as good as the estimator's metric is."""
+        if self.new_classes:
+            return estimator
         if self.kind == "classes":
             return MetricKNeighborsClassifier(estimator, 3)
         if self.kind == "real":
             return make_pipeline(estimator, KNeighborsRegressor(5))
         scores = _PairScores(estimator)
         return make_pipeline(scores, StandardScaler(), LogisticRegression())
-
-    def splits(self, cv: Any, groups: Any, seed: int) -> list[tuple[Array, Array]]:
-        """Return the folds, which every candidate shares."""
-        if isinstance(cv, int):
-            splitter = _SPLITTERS[self.kind, groups is not None]
-            cv = splitter(cv, shuffle=True, random_state=seed)
-        return list(model_selection.check_cv(cv).split(self.X, self.target, groups))
-
-
-_SPLITTERS = {
-    ("classes", False): model_selection.StratifiedKFold,
-    ("classes", True): model_selection.StratifiedGroupKFold,
-    ("real", False): model_selection.KFold,
-    ("real", True): model_selection.GroupKFold,
-}
 
 
 def _is_real(y: Any, n: int) -> bool:
@@ -142,26 +146,37 @@ def _may_be_index_pairs(task: Task) -> bool:
     return indices and y.dtype.kind in "biuf" and set(np.unique(y)) < {-1, 0, 1}
 
 
-def read_task(X: Any, y: Any, target_type: str) -> Task:
+def read_task(X: Any, y: Any, groups: Any, target_type: str) -> Task:
     """Validate the data, and tell which supervision it is."""
     refuse_dask(X, "BestMetricCV")
     are_pairs = len(as_array(X, "X").shape) == 3
     rows, _ = check_rows(X, "X", size=2 if are_pairs else None)
     X, n = X if is_frame(X) else rows.data, len(rows)
+    numbers = check_groups(groups, n)
     if are_pairs:
         similar, _ = check_pair_labels(y, n)
         require_both_signs(similar, "BestMetricCV")
-        return Task("pairs", X, check_vector(y, n), rows)
+        return Task("pairs", X, check_vector(y, n), rows, numbers)
     if target_type == "real" or (target_type == "auto" and _is_real(y, n)):
-        return Task("real", X, real_targets(y, n, None)[0], rows)
+        return Task("real", X, real_targets(y, n, None)[0], rows, numbers)
     check_classes(y, n)
-    task = Task("classes", X, check_vector(y, n), rows)
+    task = Task("classes", X, check_vector(y, n), rows, numbers)
     if _may_be_index_pairs(task):
         warn(
             "X is taken for points of two features. If it holds pairs of row numbers, "
             "pass the pairs themselves, points[X]; if not, pass floats to silence this."
         )
     return task
+
+
+def with_new_classes(task: Task) -> Task:
+    """Return the task of ranking classes that training does not have."""
+    if task.kind != "classes":
+        raise ValueError(
+            "new_classes=True needs points with their classes. For pairs or a real "
+            "target, pass groups to hold whole subjects out."
+        )
+    return replace(task, new_classes=True)
 
 
 def baselines(task: Task) -> dict[str, Any]:
@@ -172,6 +187,8 @@ def baselines(task: Task) -> dict[str, Any]:
         ),
         "standardised": StandardScaler(with_mean=not is_sparse(task.rows)),
     }
+    if task.new_classes:
+        found["cosine"] = Normalizer()
     if task.kind == "pairs":
         return {name: TupleTransformer(step) for name, step in found.items()}
     return found
@@ -201,6 +218,12 @@ def default_learners(task: Task, seed: int) -> list[Any]:
             return [MLKR(**narrow, **seeded)]
         return [MLKR(**seeded), RFMRegressor(**seeded)]
     seeded["unlabeled"] = None
+    if task.new_classes:
+        adapter = InfoNCE_Supervised(new_classes=True, **seeded)
+        if d > _MANY_FEATURES:
+            return [adapter, NCA(**narrow, **seeded)]
+        closed = RCA_Supervised(shrinkage="auto", **seeded)
+        return [closed, adapter, ITML_Supervised(**seeded), NCA(**seeded)]
     if d > _MANY_FEATURES:
         return [NCA(**narrow, **seeded), LMNN(**narrow, **seeded)]
     if n > _MANY_ROWS:

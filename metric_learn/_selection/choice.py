@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_validate
 
 from .._numerics.arrays import Array
 from .._util.messages import warn
+from .._wrapped import takes_groups
 from .candidates import Task
 
 
@@ -27,8 +29,12 @@ def try_candidate(
     name: str, estimator: Any, task: Task, options: dict[str, Any], *, may_fail: bool
 ) -> tuple[Array, float]:
     """Return each fold's score and the mean time of a fit, or NaN if one failed."""
+    routed = task.groups is not None and takes_groups(estimator)
+    params = {"groups": task.groups} if routed else None
     try:
-        found = cross_validate(task.judge(estimator), task.X, task.target, **options)
+        with config_context(enable_metadata_routing=routed or None):
+            judge = task.judge(estimator)
+            found = cross_validate(judge, task.X, task.target, params=params, **options)
     except (TypeError, ValueError) as error:
         if not may_fail:
             raise

@@ -90,15 +90,14 @@ def copy_features(inner: object, wrapper: object) -> None:
             setattr(wrapper, name, getattr(inner, name))
 
 
-def check_features(
-    estimator: object, rows: Rows, columns: Columns, expected: int
-) -> None:
+def check_features(estimator: Any, rows: Rows, columns: Columns, expected: int) -> None:
     """Hold the features of `rows` and their `columns` to those of the fit."""
     refuse_other_columns(estimator, columns)
     owner, named = type(estimator).__name__, _are_names(fitted_columns(estimator))
-    if _are_names(columns) and not named:
+    # Formed tuples have no way to carry names, in fit or here.
+    formed = getattr(estimator, "_tuple_size", None) and estimator.preprocessor is None
+    if _are_names(columns) and not named and not formed:
         warn(f"X has feature names, but {owner} was fitted without feature names")
-    # Formed tuples had no way to carry names.
     elif named and not _are_names(columns) and len(rows.shape) == 2:
         warn(
             f"X does not have valid feature names, but {owner} was fitted with feature "

@@ -81,6 +81,35 @@ def _unlabelled(classes: Array, counts: Array, marker: Any, name: str) -> Array:
     return negative
 
 
+def _any_missing(values: Array) -> bool:
+    if values.dtype.kind in "fmM":
+        return not np.isfinite(values).all()
+    return values.dtype == object and any(map(is_missing, values))
+
+
+def check_groups(groups: Any, n: int) -> Array | None:
+    """Return the number of each row's group, if there are groups."""
+    if groups is None:
+        return None
+    if (shape := as_array(groups, "groups").shape)[1:] not in ((), (1,)):
+        raise ValueError(
+            f"groups must have shape ({n},), with one value for each row or pair, got "
+            f"shape {shape}."
+        )
+    names, codes = factorize(check_vector(groups, n, "groups"))
+    if _any_missing(names):
+        raise ValueError(
+            "groups contains NaN, None or infinity. Give each row whose group is "
+            "unknown a value of its own."
+        )
+    if len(names) < 2:
+        raise ValueError(
+            "groups has a single value, so no group can be held out. Leave it out, or "
+            "use finer groups."
+        )
+    return codes
+
+
 def encode_labels(
     y: Any, n: int | None, *, unlabeled: Any = None, name: str = "y"
 ) -> tuple[Array, Array]:
@@ -93,11 +122,7 @@ def encode_labels(
         classes, counts = classes[labelled], counts[labelled]
     if classes.dtype == object:
         classes = simplest(classes)
-    if classes.dtype.kind in "fmM":
-        missing = not np.isfinite(classes).all()
-    else:
-        missing = classes.dtype == object and any(map(is_missing, classes))
-    if missing:
+    if _any_missing(classes):
         raise ValueError(
             f"Input {name} contains NaN, None or infinity. Drop the unlabelled rows, "
             "or name their marker as `unlabeled` where that is an argument."

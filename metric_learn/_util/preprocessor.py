@@ -17,7 +17,15 @@ from .features import require_same_columns
 from .frames import Columns, column_names, is_frame, take_rows
 from .labels import factorize
 from .messages import brief
-from .values import as_array, as_keys, as_real, check_block, check_finite, is_missing
+from .values import (
+    ENCODE_TUPLES,
+    as_array,
+    as_keys,
+    as_real,
+    check_block,
+    check_finite,
+    is_missing,
+)
 
 #: The indicators that a callable is asked for at once, and in its very first call.
 REQUEST_SIZE, _HEAD_SIZE = 4096, 16
@@ -149,7 +157,8 @@ def resolve(
             f"got shape {data.shape}."
         )
     index = check_positions(indicators, data.shape[0], name)
-    rows = Rows(as_real(data, "preprocessor", columns), index)
+    remedy = ENCODE_TUPLES if index.ndim == 2 else ""
+    rows = Rows(as_real(data, "preprocessor", columns, remedy), index)
     return check_finite(rows, "preprocessor", columns), columns
 
 

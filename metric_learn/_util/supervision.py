@@ -17,6 +17,7 @@ from .labels import (
     as_label_matrix,
     check_class_codes,
     check_classes,
+    check_groups,
     check_label_matrix,
     check_no_labels,
     check_pair_labels,
@@ -32,29 +33,38 @@ def labelled(points: Rows, y: ArrayLike, *, unlabeled: Hashable) -> Labelled:
     return Labelled(points, check_classes(y, len(points), unlabeled=unlabeled))
 
 
-def labelled_rows(points: Rows, codes: Array) -> Labelled:
+def labelled_rows(
+    points: Rows, codes: Array, groups: ArrayLike | None = None
+) -> Labelled:
     """Leave out the points whose class number is -1."""
-    kept = np.flatnonzero(codes >= 0)
-    if len(kept) == len(codes):
-        return Labelled(points, codes)
-    return Labelled(points.select(kept), codes[kept])
+    data = Labelled(points, codes, groups=check_groups(groups, len(points)))
+    return data if codes.min() >= 0 else data.select(np.flatnonzero(codes >= 0))
 
 
-def weighted(data: Labelled, sample_weight: ArrayLike | None) -> Labelled:
+def weighted(
+    data: Labelled, sample_weight: ArrayLike | None, groups: ArrayLike | None = None
+) -> Labelled:
     """Return the points that have a class and a weight above 0, with their weights."""
     weights = check_weights(sample_weight, len(data), "sample_weight")
     codes = check_class_codes(np.where(weights > 0, data.target, -1))
-    return replace(labelled_rows(data.points, codes), weights=weights[codes >= 0])
+    return replace(
+        labelled_rows(data.points, codes, groups), weights=weights[codes >= 0]
+    )
 
 
 def classified(
-    points: Rows, y: ArrayLike, unlabeled: Hashable, *, lenient: bool = False
+    points: Rows,
+    y: ArrayLike,
+    unlabeled: Hashable,
+    *,
+    groups: ArrayLike | None = None,
+    lenient: bool = False,
 ) -> Labelled:
     """Return the points that have a class, for a learner that draws no tuples.
 
     If it is `lenient`, classes that teach nothing only get a warning.
     """
-    data = labelled_rows(points, own_classes(y, len(points), unlabeled)[1])
+    data = labelled_rows(points, own_classes(y, len(points), unlabeled)[1], groups)
     if fault := class_fault(data.target):
         if not lenient or len(data) < 2:
             raise ValueError(fault)
@@ -73,12 +83,17 @@ def multi_labelled(
 
 
 def labelled_pairs(
-    rows: Rows, y: ArrayLike, sample_weight: ArrayLike | None, known: Array | None
+    rows: Rows,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    known: Array | None,
+    groups: ArrayLike | None = None,
 ) -> tuple[Tuples, Array]:
     """Return the usable pairs, and the user's two labels; see `check_pair_labels`."""
     similar, classes = check_pair_labels(y, len(rows), known)
     weights = check_weights(sample_weight, len(rows), "sample_weight")
-    return drop_unusable(Tuples(rows, weights, similar)), classes
+    pairs = Tuples(rows, weights, similar, check_groups(groups, len(rows)))
+    return drop_unusable(pairs), classes
 
 
 def comparisons(rows: Rows, y: ArrayLike | None, weights: ArrayLike | None) -> Tuples:

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.moments import Moments, column_spread
 from .._data.rows import Rows
+from .._data.strays import without_strays
+from .._numerics.arrays import has_unit_rows
 from .._typing import SolverName
 from .features import check_features, record_features, refuse_other_columns
 from .frames import column_names
@@ -16,6 +19,8 @@ from .preprocessor import REQUEST_SIZE, load
 
 #: Above these sizes, a pass over all the data costs more than a stochastic fit.
 _SGD_POINTS, _SGD_TUPLES = 30_000, 500_000
+#: The rows whose lengths are measured.
+_LENGTHS = 32
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,14 @@ class Batching:
 NO_BATCHES = Batching()
 
 
+def _are_unit_rows(rows: Rows) -> bool | None:
+    """Tell whether the points were normalised, if they are at hand to be measured."""
+    if not isinstance(rows.data, np.ndarray):
+        return None
+    some = rows.select(slice(None, None, max(1, len(rows) // _LENGTHS))).read()
+    return has_unit_rows(np.vstack(some) if isinstance(some, tuple) else some)
+
+
 def read_training(
     learner: Any,
     X: ArrayLike,
@@ -88,7 +101,10 @@ def read_training(
         record_features(learner, rows, columns)
     else:
         check_features(learner, rows, columns, expected)
-    return rows if batching.applies_to(rows) else load(rows)
+    rows = rows if batching.applies_to(rows) else load(rows)
+    if expected is None:
+        learner._unit_rows_ = _are_unit_rows(rows)
+    return without_strays(rows)
 
 
 def measure_spread(rows: Rows, earlier: Moments | None = None) -> Moments:

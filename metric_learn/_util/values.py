@@ -1,5 +1,6 @@
 """Turn array-likes into real, finite arrays, without copying those that are."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,12 @@ _MAX_MAGNITUDE = 1e70
 
 _PIPELINE = "metric_learn.preprocessing.make_table_pipeline(learner)"
 _ENCODE = f"Drop what is not a number, or encode it with {_PIPELINE}."
+#: A table pipeline takes rows, so tuples of raw rows need another remedy.
+ENCODE_TUPLES = (
+    "Keep the raw rows in one table, give the tuples as its row numbers, and use "
+    "make_pipeline(TupleTransformer(make_table_pipeline('passthrough'), "
+    "preprocessor=table), learner)."
+)
 
 
 def _refuse_masked(X: Any, name: str) -> None:
@@ -33,6 +40,21 @@ def _leaves(items: Sequence) -> Iterator[Any]:
     if not set(map(type, items)) <= {int, float, str}:
         for item in items:
             yield from _leaves(item) if isinstance(item, (list, tuple)) else [item]
+
+
+def _is_tensor(X: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(X, torch.Tensor)
+
+
+def _from_torch(X: Any) -> Any:
+    """Return the values of a tensor, or of a list of tensors, in a type of NumPy's."""
+    if isinstance(X, (list, tuple)) and len(X) and _is_tensor(X[0]):
+        return [_from_torch(item) for item in X]
+    if not _is_tensor(X):
+        return X
+    is_exotic = X.is_floating_point() and X.element_size() < 4
+    return (X.float() if is_exotic else X).numpy(force=True)
 
 
 def as_array(X: Any, name: str) -> Any:
@@ -53,7 +75,12 @@ def as_array(X: Any, name: str) -> Any:
         refuse_lazy_frame(X, name)
     _refuse_masked(X, name)
     try:
-        return np.asarray(X)
+        return np.asarray(_from_torch(X))
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(
+            f"{name} cannot be read as a NumPy array: {error} For a tensor, pass "
+            f"{name}.detach().float().cpu()."
+        ) from error
     except ValueError as error:
         raise ValueError(
             f"{name} is ragged: its rows differ in length. Every tuple must have the "
@@ -77,7 +104,7 @@ def as_keys(X: Any, name: str) -> Array:
     NumPy would turn integers into floats beside a missing value or an unsigned
     integer, and numbers or NaN into text beside a string.
     """
-    array = np.asarray(as_dense(as_array(X, name)))
+    array, X = np.asarray(as_dense(as_array(X, name))), _from_torch(X)
     is_own_type = getattr(getattr(X, "dtype", None), "kind", None) == array.dtype.kind
     if array.dtype.kind in "fUS" and not is_own_type:
         objects = python_values(X)
@@ -106,10 +133,11 @@ def is_missing(value: Any) -> bool:
         return True
 
 
-def as_real(X: Any, name: str, columns: Columns = None, remedy: str = _ENCODE) -> Any:
+def as_real(X: Any, name: str, columns: Columns = None, remedy: str = "") -> Any:
     """Return an array of a real type. `columns` names its columns in errors."""
     if X.dtype.kind in "biuf":
         return X
+    remedy = remedy or (ENCODE_TUPLES if X.ndim == 3 else _ENCODE)
     if X.dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: {name} has type {X.dtype}. Use the real "

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from learners import assert_close
+import torch
+from learners import assert_close, blobs
 from sentence_transformers import SentenceTransformer
 
-from metric_learn import RCA, InfoNCE, OASIS_Supervised
+from metric_learn import RCA, InfoNCE, OASIS_Supervised, RFMClassifier
 from metric_learn.export import to_sentence_transformer
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
@@ -96,3 +97,42 @@ def test_the_example_goes_from_texts_to_a_better_index():
     assert names["after"]["mrr"] > names["before"]["mrr"] + 0.1
     expected = names["model"].search(names["asked"], names["stored"], 1)[1]
     assert np.array_equal(names["index"].search(names["asked"], 1)[1], expected)
+
+
+@pytest.mark.parametrize("sides", ["query", "separate"])
+def test_one_export_holds_both_sides(encoder, pairs, sides, tmp_path):
+    model = InfoNCE(sides=sides, random_state=0).fit(pairs)
+    assert model.improved_
+    to_sentence_transformer(model, encoder).save(str(tmp_path))
+    loaded = SentenceTransformer(str(tmp_path), device="cpu")
+    assert_close(
+        loaded.encode_query(QUERIES), model.transform_queries(pairs[:, 0]), 1e-4
+    )
+    assert_close(loaded.encode_document(DOCUMENTS), model.transform(pairs[:, 1]), 1e-4)
+
+
+def test_the_export_normalises_if_the_training_rows_were(encoder, pairs):
+    bare = SentenceTransformer(modules=list(encoder)[:2], device="cpu")
+    labels = np.arange(64) // 8
+    for model in (
+        InfoNCE(random_state=0).fit(pairs),
+        RCA(shrinkage=0.5).fit(pairs[:, 0], labels),
+    ):
+        found = to_sentence_transformer(model, bare).encode(DOCUMENTS)
+        assert_close(found, model.transform(pairs[:, 1]), 1e-4)
+    with pytest.warns(UserWarning, match="fitted on others"):
+        to_sentence_transformer(model.fit(bare.encode(QUERIES), labels), encoder)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_tensors_give_the_result_of_their_values(dtype):
+    X, y = blobs()
+    X, y, w = (torch.tensor(a, dtype=dtype) for a in (X, y, 1 + y % 2))
+    plain = [a.double().numpy() for a in (X, y, w)]
+    expected = RFMClassifier().fit(*plain)
+    for labels in (y, y.clone().requires_grad_(), list(y)):
+        model = RFMClassifier().fit(X.clone().requires_grad_(), labels, w)
+        assert model.classes_.tolist() == [0, 1, 2]
+        assert_close(model.predict_proba(X), expected.predict_proba(plain[0]))
+    with pytest.raises(TypeError, match=r"X cannot be read.*X.detach"):
+        model.predict(X.to_sparse())

@@ -8,9 +8,12 @@ from learners import (
     assert_close,
     blobs,
     each,
+    few_steps,
     fit,
     held_out_accuracy,
+    indicators,
     make,
+    may_not_converge,
     neighbor_accuracy,
     offers,
     scores,
@@ -22,6 +25,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
 
 from metric_learn import ITML, MLKR, MMC, NCA, RCA, Constraints, Covariance
+from metric_learn._data.rows import Rows
+from metric_learn._data.strays import without_strays
 from metric_learn.constraints import wrap_pairs
 from metric_learn.exceptions import NonPSDError
 
@@ -218,3 +223,30 @@ def test_a_share_of_shrinkage_is_scikit_learns():
     lda = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3).fit(X, y)
     found = RCA(shrinkage=0.3).fit(X, y).get_mahalanobis_matrix()
     assert_close(found, np.linalg.inv(lda.covariance_))
+
+
+@each()
+@may_not_converge
+def test_a_stray_value_is_drawn_in(cls):
+    points, labels = blobs(200)
+    row = indicators(cls, labels)[0].flat[0]
+    found = []
+    for value in (999, 999_999):
+        points[row, 0] = value
+        model = fit(cls, points, labels, **few_steps(cls))
+        found.append(scores(model, np.delete(points, row, axis=0)))
+        assert points[row, 0] == value
+    assert_close(*found)
+
+
+def test_only_lone_values_beyond_a_gap_are_strays():
+    rng = np.random.default_rng(0)
+    points = rng.random((1000, 5))
+    points[:2, 0], points[5, 0] = [999, 1e9], -50
+    points[:20, 1] = 999  # too many
+    points[:, 2] = np.arange(1000) == 3  # a rare flag
+    points[0, 3] = 1.5
+    found = without_strays(Rows(points)).read()
+    assert np.array_equal(np.argwhere(found != points), [[0, 0], [1, 0], [5, 0]])
+    assert found[[0, 1, 5], 0] == pytest.approx([2, 2, -1], abs=0.03)
+    assert np.array_equal(without_strays(Rows(points[::-1])).read()[::-1], found)

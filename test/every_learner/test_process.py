@@ -1,5 +1,6 @@
 """The process is the user's: its thread limits and NumPy's error mode."""
 
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -160,3 +161,47 @@ def test_raising_on_floating_point_errors_changes_nothing(cls):
         found = outputs()
         assert set(np.geterr().values()) == {"raise"}
     assert all(map(np.array_equal, found, expected))
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_a_limit_in_another_thread_may_span_the_end_of_our_call(limit):
+    before, entered, leave = blas_limits(), threading.Event(), threading.Event()
+
+    def hold():
+        with threadpool_limits(limit, "blas"):
+            entered.set()
+            leave.wait(60)
+
+    other = threading.Thread(target=hold)
+    threads.threaded(lambda: (other.start(), entered.wait(60)))()
+    assert max(blas_limits()) == limit
+    waiter = threads._Lease._waiter
+    leave.set()
+    other.join()
+    waiter.join(60)
+    assert blas_limits() == before
+
+
+def test_a_limit_in_another_thread_may_span_the_start_of_our_call():
+    before = blas_limits()
+    with ThreadPoolExecutor(1) as other:
+        limiter = other.submit(threadpool_limits, 1, "blas").result()
+        undo = threads.threaded(lambda: other.submit(limiter.unregister).result())
+        undo()
+    assert blas_limits() == before
+
+
+@pytest.mark.slow
+def test_a_search_may_outlive_the_main_thread():
+    script = """
+import threading, numpy as np, threadpoolctl
+from metric_learn import Covariance
+X = np.random.default_rng(0).normal(size=(3000, 3))
+model = Covariance().fit(X)
+def search():
+    threading.main_thread().join()
+    with threadpoolctl.threadpool_limits(2):
+        print(model.search(X, X, 1)[1][-1, 0])
+threading.Thread(target=search).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"2999"

@@ -34,7 +34,11 @@ from sklearn.utils.estimator_checks import (
 
 from metric_learn import ITML, LFDA, NCA, RCA
 from metric_learn.model_selection import BestMetricCV
-from metric_learn.neighbors import MetricKNeighborsClassifier, MetricNearestNeighbors
+from metric_learn.neighbors import (
+    MetricKNeighborsClassifier,
+    MetricNearestNeighbors,
+    OpenSetClassifier,
+)
 from metric_learn.preprocessing import TupleTransformer
 
 X, y = blobs(90, spread=3)
@@ -54,6 +58,11 @@ def expected_failures(estimator):
         return {
             "check_fit_score_takes_y": "the second argument has always been `chunks`"
         }
+    if type(estimator) is OpenSetClassifier and estimator.unknown_label == "auto":
+        return {
+            "check_classifiers_classes": "-1 is the label of a refusal",
+            "check_classifiers_train": "a refused point gets no class",
+        }
     return {}
 
 
@@ -62,6 +71,8 @@ def expected_failures(estimator):
         *(cls(**small(cls)) for cls in LEARNERS if not size_of(cls)),
         MetricKNeighborsClassifier(LFDA()),
         MetricNearestNeighbors(LFDA()),
+        OpenSetClassifier(),
+        OpenSetClassifier(LFDA(), false_reject_rate=0, unknown_label=-9),
         BestMetricCV([RCA()], cv=2),
         TupleTransformer(StandardScaler()),
     ],

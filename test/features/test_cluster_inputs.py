@@ -277,3 +277,12 @@ def test_questions_about_other_rows_get_a_warning():
     for other in (points[::-1], 2 * points, points + 5):
         with pytest.warns(UserWarning, match="same order, after the same"):
             model.suggest_pairs(other)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_predict"])
+def test_pairs_in_the_place_of_y_are_refused(method):
+    points, labels = blobs()
+    fit = getattr(ConstrainedClustering(3, random_state=0), method)
+    with pytest.raises(ValueError, match=r"looks like pairs.*pairs=pairs"):
+        fit(points, [[0, 3], [1, 4]])
+    assert fit(points, labels) is not None

@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from learners import assert_close, blobs, each, fit, offers, takes
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -17,6 +18,7 @@ from test_infonce import task
 from metric_learn import GBLMNN, LFDA, OASIS, InfoNCE
 from metric_learn.export import to_faiss, to_onnx
 from metric_learn.metrics import make_retrieval_scorer
+from metric_learn.model_selection import BestMetricCV
 
 X, y = blobs(300)
 X = X.astype(np.float32)
@@ -137,3 +139,50 @@ def test_bad_requests_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"metric-learn\[onnx\]"):
         to_onnx(model)
+
+
+@pytest.mark.parametrize("as_string", [True, False])
+def test_an_untrained_index_is_taken_whole(as_string):
+    model, recipe = LFDA().fit(X, y), "OPQ2,IVF2,PQ2x2"
+    given = faiss.index_factory(4, recipe)
+    faiss.extract_index_ivf(given).cp.niter = 3
+    index = to_faiss(model, recipe if as_string else given)
+    assert as_string or faiss.extract_index_ivf(index).cp.niter == 3
+    assert not index.is_trained and not given.is_trained
+    assert to_faiss(model, faiss.index_factory(4, "L2norm,Flat")).is_trained
+    with pytest.raises(ValueError, match="'Nonsense' describes no FAISS index"):
+        to_faiss(model, "Nonsense")
+    with pytest.raises(TypeError, match="index must be a FAISS index or a string"):
+        to_faiss(model, 3)
+
+
+def test_faiss_is_right_far_from_the_origin_and_reconstructs_nothing_wrong(monkeypatch):
+    # It expands the squared distance only for many queries.
+    monkeypatch.setattr(faiss.cvar, "distance_compute_blas_threshold", 1)
+    points = (X * [0.01, 0.01, 10, 500] + [47.5, -122, 1970, 2000]).astype(np.float32)
+    model = LFDA().fit(points, y)
+    index = to_faiss(model)
+    index.add(points[100:])
+    expected = model.search(points[:100], points[100:], 1)[1]
+    assert np.mean(index.search(points[:100], 1)[1] == expected) > 0.97
+    with pytest.raises(RuntimeError, match="reverse transform"):
+        index.reconstruct(0)
+
+
+def test_exports_normalise_where_the_model_does():
+    unit = PAIRS / np.linalg.norm(PAIRS, axis=2, keepdims=True)
+    model, points = InfoNCE(random_state=0).fit(unit), PAIRS[:, 0].copy()
+    assert_close(run(to_onnx(model), points), model.transform(unit[:, 0]), 1e-5)
+    index = to_faiss(model)
+    index.add(PAIRS[:, 1])
+    expected = model.search(unit[:20, 0], unit[:, 1])[1]
+    assert np.array_equal(index.search(points[:20], 5)[1], expected)
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_a_baseline_that_was_chosen_is_exported(scale):
+    points = X * np.array([1, 1, 0.1 * scale, 0.1], np.float32)
+    with pytest.warns(UserWarning, match="No learner beats"):
+        search = BestMetricCV([PCA(1)], random_state=0).fit(points, y)
+    assert search.best_index_ == (scale > 1)
+    assert_close(run(to_onnx(search), points), search.transform(points), 1e-5)

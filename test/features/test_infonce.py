@@ -313,3 +313,23 @@ def test_bad_requests_for_negatives_are_named(pairs, n, message):
 def test_a_score_without_labels_names_the_scorer():
     with pytest.raises(ValueError, match="make_retrieval_scorer"):
         InfoNCE(random_state=0).fit(PAIRS).score(PAIRS)
+
+
+def test_a_rejected_map_is_cut_to_the_better_of_its_axes_and_the_first_columns():
+    rng = np.random.default_rng(0)
+    few = rng.normal(size=(20, 1, 60)) + 0.3 * rng.normal(size=(20, 2, 60))
+    model = InfoNCE(30, random_state=0).fit(few)
+    assert not model.improved_
+    assert_close(model.transform(few[:, 1]), unit(few[:, 1, :30]))
+    many = rng.normal(size=(300, 1, 16)) * np.repeat([0.01, 1], 8)
+    many = many + 0.01 * rng.normal(size=(300, 2, 16))
+    model = InfoNCE(8, random_state=0).fit(many)
+    assert not model.improved_
+    assert mrr(model, many) > 0.99
+
+
+def test_after_unit_rows_the_length_of_a_new_one_does_not_matter():
+    model, test = InfoNCE(random_state=0).fit(unit(PAIRS + 2)), unit(TEST + 2)
+    assert model.improved_ and model.normalize_
+    assert_close(model.pair_score(test * [[0.1], [7]]), model.pair_score(test))
+    assert not model.partial_fit(PAIRS[:50] + 2).normalize_

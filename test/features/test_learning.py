@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from learners import assert_close, blobs, held_out_accuracy, index_tuples, make
 from scipy import sparse
-from sklearn.datasets import make_circles, make_multilabel_classification
+from sklearn.datasets import load_digits, make_circles, make_multilabel_classification
 from sklearn.kernel_approximation import Nystroem
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from metric_learn import (
     GBLMNN,
     KISSME,
+    LFDA,
     LMNN,
     NCA,
     SCML,
@@ -180,3 +181,14 @@ def test_the_start_that_is_judged_has_not_seen_the_held_out_points(cls, monkeypa
     monkeypatch.setattr(LMNN, "fit", counting)
     make(cls, validation_fraction=0.25).fit(*blobs())
     assert sizes[0] == 45
+
+
+def test_shrunk_lfda_keeps_up_with_the_plain_distance_on_ten_digits_a_class():
+    points, labels = load_digits(return_X_y=True)
+    train = np.concatenate([np.flatnonzero(labels == c)[:10] for c in range(10)])
+    test = np.setdiff1d(np.arange(len(labels)), train)
+    parts = points[train], labels[train], points[test], labels[test]
+    plain = held_out_accuracy(FunctionTransformer(), *parts)
+    assert (
+        held_out_accuracy(LFDA(shrinkage="auto").fit(*parts[:2]), *parts) > plain - 0.02
+    )

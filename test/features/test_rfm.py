@@ -299,3 +299,22 @@ def test_rows_that_each_have_both_labels_teach_nothing(small_limits, n):
     points = np.tile(blobs(n)[0], (2, 1))
     model = RFMClassifier(random_state=0).fit(points, np.arange(2 * n) // n)
     assert_close(model.predict_proba(X), np.full((90, 2), 0.5), 1e-3)
+
+
+def test_a_stray_value_costs_nothing():
+    points, target = make_friedman1(900, random_state=0)
+    points[0, 3] = 999
+    model = RFMRegressor().fit(points[:400], target[:400])
+    assert model.score(points[400:], target[400:]) > 0.97
+    assert model.predict(points[:1]) == pytest.approx(target[0], abs=1)
+
+
+@pytest.mark.parametrize(("n_features", "shift"), [(500, 2), (3000, 2), (500, 0)])
+def test_a_few_features_are_found_among_many_more_than_rows(n_features, shift):
+    rng = np.random.default_rng(0)
+    points, labels = rng.normal(size=(450, n_features)), np.arange(450) % 3
+    points[:, :5] += shift * labels[:, None]
+    model = RFMClassifier().fit(points[:150], labels[:150])
+    accuracy = model.score(points[150:], labels[150:])
+    assert accuracy > 0.9 or not shift
+    assert model.predict_proba(points[150:]).max(axis=1).mean() < accuracy + 0.12

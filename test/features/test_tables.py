@@ -9,13 +9,13 @@ import pandas as pd
 import polars as pl
 import pytest
 import skrub
-from learners import assert_close, blobs, each, fit, fitted
+from learners import assert_close, blobs, each, fit, fitted, index_tuples
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, TargetEncoder
 
 from metric_learn import (
     ITML,
@@ -29,7 +29,7 @@ from metric_learn import (
 from metric_learn.inspection import explain_distance
 from metric_learn.neighbors import MetricNearestNeighbors
 from metric_learn.plot import DistanceExplanationDisplay
-from metric_learn.preprocessing import make_table_pipeline
+from metric_learn.preprocessing import TupleTransformer, make_table_pipeline
 
 X, y = blobs()
 LIBRARIES = pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
@@ -221,3 +221,69 @@ def test_the_display_draws_the_largest_columns_first():
     widths = [bar.get_width() for bar in many.ax_.patches]
     assert_close(widths, many.explanation.mean(axis=0)[[1, 2, 0, 3]])
     plt.close("all")
+
+
+def encoded(frame, new=None):
+    encoder = make_table_pipeline("passthrough")
+    found = encoder.fit_transform(frame)
+    return np.asarray(found if new is None else encoder.transform(new))
+
+
+@LIBRARIES
+@pytest.mark.parametrize(
+    ("column", "value"), [("amount", "1,234.50"), ("placed", "soon")]
+)
+def test_a_value_that_cannot_be_read_is_named(library, column, value):
+    frame = pd.DataFrame(orders(dict)[0]).fillna({"amount": 1.0}).drop(columns="region")
+    frame["placed"] = frame["placed"].dt.strftime("%Y-%m-%d")
+    past = library(frame.to_dict("list"))
+    with pytest.warns(UserWarning, match=f"Column '{column}'.*'{value}'"):
+        encoded(past, library(frame.assign(**{column: value}).to_dict("list")))
+    blank = library(frame.assign(amount="N/A").to_dict("list"))
+    assert np.ptp(encoded(past, blank), axis=0).min() == 0
+
+
+def test_arrow_dates_and_columns_of_nulls_are_read():
+    frame = orders(pd.DataFrame)[0]
+    arrow = frame.astype({"placed": "timestamp[us][pyarrow]"})
+    for same in (arrow, arrow.astype({"placed": "date32[pyarrow]"})):
+        assert_close(encoded(same), encoded(frame))
+    polars = orders(pl.DataFrame)[0]
+    assert_close(encoded(polars.with_columns(empty=None)), encoded(polars))
+    blank = polars.with_columns(region=None, placed=None, amount=None)
+    assert np.isfinite(encoded(polars, blank)).all()
+
+
+@LIBRARIES
+@pytest.mark.parametrize("dtype", ["int64", "float64", "datetime64[s]"])
+def test_unix_seconds_keep_their_last_digits(library, dtype):
+    seconds = (1_700_000_000 + np.arange(50)).astype(dtype)
+    frame = library({"at": seconds.astype("M8[us]") if "date" in dtype else seconds})
+    assert len(np.unique(encoded(frame), axis=0)) == 50
+    assert_close(encoded(frame, frame[:9]), encoded(frame)[:9])
+
+
+def test_the_remedy_for_pairs_of_raw_rows_works():
+    table, target = orders(pd.DataFrame)
+    pairs, (signs,) = index_tuples(target > 2, 2)
+    remedies = set()
+    for call in (
+        lambda: make_table_pipeline(ITML()),
+        lambda: ITML(preprocessor=table).fit(pairs, signs),
+        lambda: ITML().fit(table.to_numpy()[pairs], signs),
+    ):
+        with pytest.raises((TypeError, ValueError)) as caught:
+            call()
+        remedies.add(str(caught.value).rpartition(" use ")[2].rstrip("."))
+    (remedy,) = remedies
+    names = {"table": table, "learner": ITML(), "make_pipeline": make_pipeline}
+    model = eval(remedy, globals(), names)
+    model.set_output(transform="pandas")
+    assert model.fit(pairs, signs).score(pairs, signs) > 0.8
+    assert len(model.transform(table)) == len(table)
+
+
+def test_a_tuple_transformer_lets_a_target_encoder_guard_against_its_leak():
+    ids, target = np.arange(100)[:, None], np.arange(100) % 2
+    found = TupleTransformer(TargetEncoder()).fit_transform(ids, target)
+    assert np.ptp(found) < 0.1
