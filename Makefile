@@ -56,7 +56,7 @@ bench-clustering: .venv-bench/ready .venv-clustering-peer/ready
 
 # Every table and chart of the manual. Run it with nothing else on the machine.
 bench-all: bench bench-embeddings bench-clustering
-	for script in scaling kernels large accuracy glasso tables; do \
+	for script in scaling kernels large accuracy glasso tables new_classes; do \
 		.venv-bench/bin/python -m bench.$$script || exit; \
 	done
 

@@ -100,7 +100,7 @@ class _AdapterMixin(_IterativeMixin, MetricTransformer):
         self.query_components_: Array = model.query_components
         self.query_mean_: Array = model.query_mean
         self.improved_ = self.strength_ > 0
-        so_far = getattr(self, "normalize_", True) or not resume
+        so_far = not resume or self._stream_.state is None or self.normalize_
         self.normalize_: bool = so_far and corpus.has_unit_rows()
 
     def transform_queries(self, X: ArrayLike) -> Array:
@@ -141,7 +141,8 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         sides='query'.
     validation_fraction : float or None, default=0.1
         The share of the queries on which training is judged, before it ends on all of
-        them. None holds nothing out, so nothing guards against overfitting.
+        them; more if they are few, or come in groups. None holds nothing out, so
+        nothing guards against overfitting.
     max_iter : int, default=100
         The most rounds, each of 5 to 40 steps.
     tol : float, default=0.01
@@ -405,7 +406,8 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         sides='query'.
     validation_fraction : float or None, default=0.1
         The share of the queries on which training is judged, before it ends on all of
-        them. None holds nothing out, so nothing guards against overfitting.
+        them; more if they are few, or come in groups. None holds nothing out, so
+        nothing guards against overfitting.
     max_iter : int, default=100
         The most rounds, each of 5 to 40 steps.
     tol : float, default=0.01

@@ -19,7 +19,7 @@ from ._util import params
 from ._util.extras import import_extra
 from ._util.features import copy_features
 from ._util.fitting import all_or_nothing
-from ._util.frames import is_frame
+from ._util.frames import column_names, is_frame
 from ._util.inputs import distinct_points, refuse_dask
 from ._util.preprocessor import check_count, clone_sharing, fetch
 from ._util.values import ENCODE_TUPLES, as_array, as_keys
@@ -30,7 +30,7 @@ __all__ = ["TupleTransformer", "make_table_pipeline"]
 def make_table_pipeline(learner: BaseEstimator | Literal["passthrough"]) -> Pipeline:
     """Make a Pipeline that takes a raw DataFrame to a learner of points.
 
-    A :class:`~metric_learn.tables.TableVectorizer` encodes categories, text and dates.
+    A subclass of skrub's ``TableVectorizer`` encodes categories, text and dates.
     A missing number is imputed, and flagged in a column of its own. skrub's
     ``SquashingScaler`` then gives the columns one scale, and draws in their outliers.
     This needs the extra ``tables``. See :ref:`tables`.
@@ -108,7 +108,7 @@ class TupleTransformer(
         Any scikit-learn transformer. It is cloned.
     preprocessor : array-like or callable, default=None
         Turns indicators into points. A 2D input of two to four columns then counts
-        as tuples of indicators, unless it holds floats.
+        as tuples of indicators, unless it holds floats or has the table's columns.
 
     Attributes
     ----------
@@ -158,6 +158,8 @@ class TupleTransformer(
             as_array(X, "X") if self.preprocessor is not None or not is_frame(X) else X
         )
         refuse_dask(array, "TupleTransformer")
+        if is_frame(X) and column_names(X) == column_names(self.preprocessor):
+            return X, None
         if len(array.shape) == 3:
             return distinct_points(array)
         if self.preprocessor is not None and array.shape[1:] in ((), (2,), (3,), (4,)):

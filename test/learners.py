@@ -70,7 +70,13 @@ def each(condition=lambda cls: True):
     """Parametrise a test over the learners that meet `condition`."""
     chosen = [cls for cls in LEARNERS if condition(cls)]
     assert chosen
-    return pytest.mark.parametrize("cls", chosen, ids=lambda cls: cls.__name__)
+    cases = [
+        pytest.param(
+            cls, id=cls.__name__, marks=[pytest.mark.slow] * bool(few_steps(cls))
+        )
+        for cls in chosen
+    ]
+    return pytest.mark.parametrize("cls", cases)
 
 
 def kind_of(cls):
@@ -122,6 +128,9 @@ def few_steps(cls):
 may_not_converge = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning"
 )
+
+
+may_overfit = pytest.mark.filterwarnings("ignore:.*predict_proba will be too sure")
 
 
 def blobs(n=60, d=4, n_classes=3, seed=0, spread=2.0):

@@ -67,6 +67,7 @@ def test_no_folder_of_the_package_has_over_twenty_files():
     assert max(len(list(folder.glob("*.py"))) for folder in folders) <= 20
 
 
+@pytest.mark.slow
 def test_extras_and_tools_load_only_on_use():
     script = "import sys, metric_learn; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -221,6 +221,7 @@ def test_released_pickles_open_and_give_their_outputs(path):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_what_a_release_would_store_opens_and_resumes():
     cases = record()
     for case in pickle.loads(pickle.dumps(cases)):

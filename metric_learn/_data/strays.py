@@ -11,7 +11,8 @@ from .._numerics.arrays import Array, slices
 from .rows import Rows
 from .sampling import distinct_rows, projection_keys
 
-#: A stray lies farther from the other values than this many times their range.
+#: A stray lies farther from the other values than this many times their range; more, if
+#: they are few and so show little of it.
 _GAP = 1
 #: At each end of a column, one value may be a stray, or this share of them.
 _SHARE = 0.005
@@ -26,7 +27,7 @@ def _upper_bounds(ordered: Array) -> Array:
     n = len(ordered)
     k = max(1, int(_SHARE * n))
     below, above = ordered[-k - 1 : -1], ordered[-k:]
-    reach = below + _GAP * (below - ordered[k])
+    reach = below + (_GAP + _FEWEST / n) * (below - ordered[k])
     # In a column that is nearly constant, the rare values are all that it has to say.
     varies = ordered[n // _FEWEST] < ordered[-1 - n // _FEWEST]
     return np.where(varies & (above > reach), reach, np.inf).min(axis=0)

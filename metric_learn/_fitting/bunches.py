@@ -19,6 +19,8 @@ _GAP = 1.15
 #: As a share of what random rows differ by: the most that the targets differ within a
 #: bunch, and the least that they differ from the next bunch's.
 _WITHIN, _BEYOND = 0.1, 0.25
+#: The standard errors by which those two must differ.
+_SIGNIFICANCE = 5
 
 
 def _differences(data: Labelled, first: Array, second: Array) -> Array:
@@ -33,7 +35,7 @@ def bunch_size(data: Labelled) -> int:
     _, numbers = merge_copies(data.points, units)
     data = data.select(np.unique(numbers, return_index=True)[1])
     k = min(_LARGEST_BUNCH, len(data) // _FEWEST_BUNCHES)
-    if k < 2:
+    if k < 4:
         return 0
     X = data.points.read() * units
     X -= X.mean(axis=0)
@@ -55,9 +57,14 @@ def bunch_size(data: Labelled) -> int:
     asked, found, n_mates = asked[is_tight], found[is_tight], n_mates[is_tight]
     each, anyone = np.arange(len(asked)), np.random.default_rng(0).permutation(len(X))
     chance = _differences(data, np.arange(len(X)), anyone).mean()
-    within = _differences(data, asked, found[each, n_mates - 1]).mean()
-    beyond = _differences(data, asked, found[each, n_mates]).mean()
-    is_plain = within <= _WITHIN * chance and beyond > _BEYOND * chance
+    within = _differences(data, asked, found[each, n_mates - 1])
+    beyond = _differences(data, asked, found[each, n_mates])
+    error = np.std(beyond - within) / np.sqrt(len(asked))
+    is_plain = (
+        within.mean() <= _WITHIN * chance
+        and beyond.mean() > _BEYOND * chance
+        and np.mean(beyond - within) > _SIGNIFICANCE * error
+    )
     return int(np.median(n_mates)) + 1 if is_plain else 0
 
 

@@ -30,6 +30,8 @@ from .verdict import Verdict
 #: It ends with this share of further steps that include the held-out queries. Those
 #: make up half of the weighted mean of the iterates.
 _FINISH_SHARE = 1 / 4
+#: They cannot make up for more than this share of the queries, so it then begins again.
+_MOST_MISSED = 0.15
 #: In those steps, the held-out queries join this many times as many others.
 _COMPANY = 2
 #: The fewest steps on one batch of a stream.
@@ -127,14 +129,13 @@ def fit_adapter(
     )
     moments, descent, held = trials[0].moments, trials[0].descent, trials[0].held
     state = result.solution[0]
-    if groups is not None and held.any():
-        # A few steps cannot make up for whole groups, so it begins again on all.
+    if held.mean() > _MOST_MISSED:
         moments = corpus.moments(units, rng)
         descent = AdapterDescent.of(moments, problem.sides, units)
-        batches = islice(corpus.batches(problem.batch_size, rng), state.count)
+        steps = islice(corpus.batches(problem.batch_size, rng), state.count)
         start = Momentum.at(earlier.maps if earlier else descent.maps())
         state = (
-            descent.advance(start, batches, problem.temperature)[0]
+            descent.advance(start, steps, problem.temperature)[0]
             if state.count
             else start
         )

@@ -14,7 +14,7 @@ from .corpus import Corpus, Loaded
 from .ranks import matched_queries
 
 #: Held-out queries: fewer give no verdict, so more folds are run; more only cost time.
-_LEAST_HELD, _MOST_HELD, _MOST_FOLDS = 200, 1000, 10
+_LEAST_HELD, _MOST_HELD, _MOST_FOLDS = 200, 1000, 4
 #: Likewise for groups, of which a fold holds the second number, but at most a third.
 _LEAST_GROUPS, _FOLD_GROUPS = 50, 100
 #: A fold grows, within those limits, to have this many outside the largest class.
@@ -34,7 +34,8 @@ def _fold_size(share: float, strata: Array, n_groups: int | None) -> float:
     n = len(strata)
     if minority := n - np.bincount(strata).max():
         share = max(share, min(_LEAST_MINORITY / minority, 1 / 3))
-    size = float(np.clip(share * n, 1, _MOST_HELD))
+    least = max(min(n, _LEAST_HELD) / _MOST_FOLDS, 1)
+    size = float(np.clip(share * n, least, _MOST_HELD))
     if n_groups is None:
         return size
     # A fold of whole classes needs two of them, or it has nothing to tell apart.

@@ -39,7 +39,7 @@ def _dealt(task: Task, n_folds: int, seed: int) -> Array:
     groups = task.groups
     if task.new_classes:
         groups = whole_classes(codes, groups)
-        n_folds = min(n_folds, np.count_nonzero(np.bincount(codes) > 1) // 2)
+        n_folds = min(n_folds, int(np.sum(np.bincount(codes) > 1)) // 2)
     together = held_together(_copies(task, codes), groups)
     if together.max() + 1 < n_folds:
         what = "distinct sample(s)" if task.groups is None else "group(s)"

@@ -67,7 +67,9 @@ def python_values(X: Any) -> Array:
     series = nw.from_native(X, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return np.array(series.to_list(), object)
-    if hasattr(X, "__array__"):  # its items may be arrays too, which equal no other
+    if hasattr(
+        X, "__dlpack__"
+    ):  # a tensor, whose items are tensors that equal no other
         return np.asarray(X, object)
     return np.array(list(X) if isinstance(X, Iterable) else X, object)
 

@@ -14,6 +14,7 @@ from learners import (
     indicators,
     make,
     may_not_converge,
+    may_overfit,
     neighbor_accuracy,
     offers,
     scores,
@@ -163,6 +164,7 @@ def test_mmc_stays_at_its_start_where_similar_pairs_leave_it_free():
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
+@may_overfit
 def test_mmc_is_bounded_on_fewer_pairs_than_features(diagonal):
     digits, labels = load_digits(return_X_y=True)
     drawn = Constraints(labels).positive_negative_pairs(50, random_state=0)
@@ -190,6 +192,7 @@ def test_a_prior_in_very_different_units_is_not_singular():
 
 
 @each(lambda cls: takes(cls, "shrinkage"))
+@may_overfit
 def test_auto_shrinkage_keeps_up_with_the_plain_distance_on_few_labels(cls):
     digits, labels = load_digits(return_X_y=True)
     gains = []

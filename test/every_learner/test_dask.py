@@ -45,6 +45,7 @@ def refuse_to_compute(*args, **kwargs):
 
 @each(lambda cls: runs_on_dask(cls) and not takes(cls, "alpha"))
 @may_not_converge
+@pytest.mark.slow
 def test_dask_gives_the_in_memory_result(cls):
     # Every step goes through the scheduler, and a few show that they are the same.
     options = {"max_iter": 4} if takes(cls, "max_iter") else {}

@@ -343,6 +343,7 @@ for cls in LEARNERS:
 
 
 @each(lambda cls: has_no_width_limit(cls) or takes(cls, "alpha"))
+@pytest.mark.slow
 def test_wide_data_fits_where_no_square_matrix_is_needed(cls):
     points, labels = blobs(12, 10_001, n_classes=2, spread=60)
     options = {"n_components": 2} if takes(cls, "alpha") else {}

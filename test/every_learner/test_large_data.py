@@ -68,6 +68,7 @@ def peak_memory(call):
 
 
 @each(has_solvers)
+@pytest.mark.slow
 def test_sgd_does_about_as_well_as_lbfgs(cls):
     X, y = noisy(2400)
     if size_of(cls):
@@ -226,6 +227,7 @@ def test_differences_beyond_the_cache_are_read_again(monkeypatch):
 
 
 @each(has_solvers)
+@pytest.mark.slow
 def test_sgd_asks_a_callable_for_one_batch_at_a_time(cls):
     (X, y), sizes = noisy(600), []
 

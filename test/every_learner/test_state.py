@@ -382,6 +382,7 @@ def test_stopping_at_max_iter_warns(cls):
 
 
 @each(lambda cls: takes(cls, "warm_start") and not falls_back_on_the_cosine(cls))
+@pytest.mark.slow
 def test_a_warm_start_goes_on_from_the_last_model(cls):
     for options in [{}] + [{"diagonal": True}] * takes(cls, "diagonal"):
         model = fit(cls, X, y, **options, **strict(cls))

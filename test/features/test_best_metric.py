@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_backend
-from learners import assert_close, blobs, index_tuples
+from learners import assert_close, blobs, index_tuples, may_overfit
 from scipy import sparse
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import KFold, cross_val_score
@@ -99,13 +99,13 @@ def test_the_default_learners_suit_the_supervision(kind):
 def test_the_default_learners_suit_the_size():
     def defaults(n, d, target):
         labels = np.arange(n) % 2 if target == "classes" else np.arange(n) / 2
-        return default_learners(read_task(np.ones((n, d)), labels, "auto"), 0)
+        return default_learners(read_task(np.ones((n, d)), labels, None, "auto"), 0)
 
     assert LFDA in map(type, defaults(100, 3, "classes"))
     assert LFDA not in map(type, defaults(20_000, 3, "classes"))
     for target in ("classes", "real"):
         assert all(m.n_components == 50 for m in defaults(30, 20_000, target))
-    wide = read_task(np.ones((4, 2, 2000)), [1, -1] * 2, "auto")
+    wide = read_task(np.ones((4, 2, 2000)), [1, -1] * 2, None, "auto")
     assert [type(m).__name__ for m in default_learners(wide, 0)] == ["InfoNCE"]
 
 
@@ -118,6 +118,7 @@ def test_sparse_data():
 
 
 @undecided
+@may_overfit
 def test_folds_of_pairs_do_not_leak():
     rng, labels = np.random.default_rng(0), np.arange(60) % 6
     noise, (pairs, (signs,)) = rng.normal(size=(60, 40)), index_tuples(labels, 2, 1500)
@@ -130,8 +131,10 @@ def test_folds_of_pairs_do_not_leak():
 
 @undecided
 @pytest.mark.parametrize("real", [False, True])
+@pytest.mark.filterwarnings("ignore:The rows come in tight bunches")
 def test_groups_stay_on_one_side(real):
     points, groups = np.tile(X[:30], (4, 1)), np.arange(120) % 30
+    points += 0.05 * np.random.default_rng(1).normal(size=points.shape)
     target = np.random.default_rng(0).normal(size=30)[groups]
     target = target if real else target > 0
     leaky, sound = (

@@ -91,6 +91,7 @@ def test_the_answers_choose_between_two_clusterings_and_their_metrics(column):
     )
 
 
+@pytest.mark.slow
 def test_on_digits_random_answers_help_and_suggested_ones_help_more():
     digits, labels = load_digits(return_X_y=True)
     digits = scale(digits)

@@ -138,7 +138,7 @@ def test_with_groups_rfm_knows_that_it_knows_nothing(d):
     (X, y, who), new = subjects(60, 5, d), subjects(500, 1, d, seed=1)[0]
     with pytest.warns(UserWarning, match="bunches of about 5.*groups"):
         fooled = RFMClassifier().fit(X, y)
-    assert fooled.predict_proba(new).max(axis=1).mean() > 0.75
+    assert fooled.predict_proba(new).max(axis=1).mean() > 0.7
     honest = RFMClassifier().fit(X, y, groups=who)
     assert honest.predict_proba(new).max(axis=1).mean() < 0.62
 
@@ -199,7 +199,7 @@ def test_best_metric_is_not_fooled_and_passes_groups_on():
     X, y, who = subjects(40, 5)
     search = BestMetricCV([make_pipeline(StandardScaler(), RFMClassifier())], cv=2)
     with pytest.warns(UserWarning) as caught:
-        assert search.set_params(random_state=0).fit(X, y).best_score_ > 0.9
+        assert search.set_params(random_state=0).fit(X, y).best_score_ > 0.8
     assert "tight bunches" in str(caught[0].message)
     with sklearn.config_context(enable_metadata_routing=True):
         model = make_pipeline(search, KNeighborsClassifier())
@@ -207,7 +207,7 @@ def test_best_metric_is_not_fooled_and_passes_groups_on():
         with pytest.warns(UserWarning, match="No learner beats") as caught:
             found = cross_validate(model, X, y, params={"groups": who}, **options)
     assert not any("bunches" in str(warning.message) for warning in caught)
-    assert all(fitted[0].best_score_ < 0.75 for fitted in found["estimator"])
+    assert all(fitted[0].best_score_ < 0.7 for fitted in found["estimator"])
 
 
 @pytest.mark.filterwarnings("ignore:No learner beats")

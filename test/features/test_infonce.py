@@ -61,6 +61,7 @@ def assert_loss(sides, matches, points, reference):
 
 @SIDES
 @pytest.mark.parametrize("share", [1, 0.6], ids=["matches", "mismatches too"])
+@pytest.mark.slow
 def test_the_loss_of_pairs_is_its_formula(sides, share):
     rng = np.random.default_rng(0)
     points, pairs = (
@@ -117,6 +118,7 @@ def test_a_learned_map_ignores_an_offset():
     assert_close(moved.pair_score(TEST + 1e8), plain.pair_score(TEST), 1e-2)
 
 
+@pytest.mark.slow
 def test_a_warm_start_goes_on_from_the_last_model():
     turned = np.stack([PAIRS[:, 0, ::-1], PAIRS[:, 1]], axis=1)
     for model, given in [
@@ -144,6 +146,7 @@ def test_it_never_falls_below_a_cosine_that_is_already_right(sides, n):
         assert mrr(model, test) > mrr(None, test) - 0.005
 
 
+@pytest.mark.slow
 def test_pairs_that_teach_nothing_leave_the_cosine_exactly():
     assert not InfoNCE().fit(PAIRS, np.zeros(600)).improved_
     models = []
@@ -175,6 +178,7 @@ def test_the_first_columns_are_the_smaller_model():
         InfoNCE(8, sides="query").fit(PAIRS)
 
 
+@pytest.mark.slow
 def test_mismatches_teach_what_random_negatives_cannot():
     def records(n, seed):
         """Near misses differ from a match only in a faint first column."""
@@ -221,6 +225,7 @@ def test_a_stream_comes_close_to_a_fit(sides):
     )
 
 
+@pytest.mark.slow
 def test_a_grid_search_scores_pairs_by_retrieval():
     scorer, points = make_retrieval_scorer("mrr"), PAIRS.reshape(-1, 16)
     for preprocessor, pairs in [
@@ -233,6 +238,7 @@ def test_a_grid_search_scores_pairs_by_retrieval():
         assert search.score(pairs) == mrr(search.best_estimator_, PAIRS)
 
 
+@pytest.mark.slow
 def test_dask_gives_the_in_memory_result_of_a_model_that_learned():
     lazy = InfoNCE(random_state=0).fit(da.from_array(PAIRS, (200, 2, 16)))
     assert_close(

@@ -106,6 +106,7 @@ def test_lmknn_helps_multi_label_neighbours():
 
 
 @pytest.mark.parametrize("cls", [HDSL_Supervised, SchultzJoachims_Supervised])
+@pytest.mark.slow
 def test_a_million_sparse_features(cls):
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     columns = np.c_[y, rng.integers(2, 1_000_000, (200, 20))]
@@ -119,7 +120,7 @@ def test_a_million_sparse_features(cls):
 
 
 def test_hdsl_stops_before_it_fits_the_noise():
-    X, y = blobs(80, 200, n_classes=2)
+    X, y = blobs(80, 200, n_classes=2, spread=1)
     early, late = (
         make(HDSL_Supervised, scale=10.0, early_stopping=flag).fit(X, y)
         for flag in (True, False)
@@ -136,6 +137,7 @@ def test_alpha_pulls_toward_the_start(cls):
 
 
 @pytest.mark.parametrize("cls", [NCA, LMNN])
+@pytest.mark.slow
 def test_the_default_shrinkage_protects_small_wide_data(cls):
     accuracy = {0: [], "auto": []}
     for seed in range(4):

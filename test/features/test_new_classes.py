@@ -1,5 +1,7 @@
 """Metrics for classes that training does not have, and pairs that it has not seen."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from learners import arguments, assert_close, blobs, each, make, size_of
@@ -58,7 +60,7 @@ def test_strength_leads_from_the_cosine_to_the_map(sides):
 
 def test_what_new_classes_cannot_do_is_said():
     model, (X, y) = InfoNCE_Supervised(new_classes=True), people(6, 5)
-    with pytest.raises(ValueError, match="at least 4 classes.*y has 3"):
+    with pytest.raises(ValueError, match=r"at least 4 classes.*y has 3"):
         model.fit(X, y % 3)
     with pytest.raises(ValueError, match="partial_fit cannot"):
         model.partial_fit(X, y)
@@ -69,7 +71,7 @@ def test_what_new_classes_cannot_do_is_said():
     with pytest.raises(ValueError, match="needs points with their classes"):
         BestMetricCV(new_classes=True).fit(X, X[:, 0])
     with pytest.raises(ValueError, match="keep each class on one side"):
-        BestMetricCV(new_classes=True, cv=KFold(4, shuffle=True)).fit(X, y)
+        BestMetricCV(new_classes=True, cv=list(KFold(4).split(X))).fit(X, y)
 
 
 def test_best_metric_tells_which_learner_carries_over():
@@ -149,9 +151,7 @@ def test_verification_scores_equal_a_loop_with_ties():
     for rate in (0.3, 0.01):
         assert found[f"tar_at_far_{rate}"] == max(b for a, b in curve if a <= rate)
     assert np.isnan(found["tar_at_far_0.00001"])
-    fine = np.vstack(
-        [np.linspace(p, q, 2000) for p, q in zip(curve, curve[1:], strict=False)]
-    )
+    fine = np.vstack([np.linspace(p, q, 2000) for p, q in pairwise(curve)])
     equal = fine[np.abs(fine.sum(axis=1) - 1).argmin(), 0]
     assert found["eer"] == pytest.approx(equal, abs=1e-4)
 

@@ -38,7 +38,7 @@ def trained(name):
 @pytest.mark.parametrize("n_examples", [1, 5])
 def test_the_asked_share_is_refused_and_strangers_are_caught(name, n_examples):
     model = pickle.loads(trained(name))
-    enrolled = (y < 80) & (RANK < n_examples)
+    enrolled = (y < 80) & (n_examples > RANK)
     model.forget(model.classes_).enroll(X[enrolled], y[enrolled])
     refused = model.predict(X) == -1
     assert np.array_equal(refused, model.score_samples(X) < model.threshold_)

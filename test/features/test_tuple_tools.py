@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from learners import assert_close, blobs, index_tuples
+from learners import assert_close, blobs, index_tuples, may_overfit
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -62,6 +62,7 @@ def test_shuffling_follows_the_seed():
     assert first == again != other
 
 
+@may_overfit
 def test_noise_scores_at_chance_only_on_disjoint_folds():
     rng = np.random.default_rng(0)
     labels = np.arange(60) % 3

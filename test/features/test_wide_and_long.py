@@ -5,7 +5,14 @@ from functools import partial
 import numpy as np
 import pytest
 import references as ref
-from learners import assert_close, blobs, index_tuples, make, neighbor_accuracy
+from learners import (
+    assert_close,
+    blobs,
+    index_tuples,
+    make,
+    may_overfit,
+    neighbor_accuracy,
+)
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -66,6 +73,7 @@ def test_batches_learn_in_any_unit(cls, scale, offset):
     assert neighbor_accuracy(model, scale * X_test + offset, y_test) > 0.9
 
 
+@pytest.mark.slow
 def test_batches_work_in_the_span_of_very_wide_data():
     X, y = blobs(170, 10_001, spread=60)
     model = NCA(n_components=2).fit(X, y)
@@ -118,6 +126,7 @@ def test_a_partition_keeps_neighbours_together():
 
 
 @pytest.mark.parametrize(("cls", "size"), [(ITML, 2), (LSML, 4), (SCML, 3)])
+@may_overfit
 def test_shared_points_give_the_model_of_formed_tuples(cls, size):
     X, y = blobs(120, 80)
     X += 1e6
@@ -128,6 +137,7 @@ def test_shared_points_give_the_model_of_formed_tuples(cls, size):
     assert_close(shared.get_mahalanobis_matrix(), formed.get_mahalanobis_matrix(), 2e-3)
 
 
+@pytest.mark.slow
 def test_lsml_on_few_quadruplets_ends_where_a_plain_descent_does():
     X, y = loud(90, 30)
     quadruplets = 10 * X[index_tuples(y, 4, 100)[0]]

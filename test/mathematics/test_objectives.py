@@ -202,6 +202,7 @@ def test_shrinkage_is_zero_at_the_start_only(free_scale, rank):
 
 
 @pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.slow
 def test_multi_metric_lmnn(rank):
     X, y = sorted_points((1, 2, 9, 14), d=3)
     owners = np.array([2, 2, 0, 1])[y]
