@@ -77,29 +77,18 @@ def matching_rows(data):
 
 def class_rows(data):
     X, y, train = cosine(data["X"]), data["y"], data["split"] == "train"
-    everyone, half = np.ones(len(y), bool), y % 2 == 0
-    for task, taught, asked in [
-        ("banking77", everyone, everyone),
-        ("banking77, unseen intents", half, ~half),
-    ]:
-        models = [
-            InfoNCE_Supervised(random_state=seed).fit(
-                X[train & taught], y[train & taught]
-            )
-            for seed in SEEDS
-        ]
-        queries, stored = ~train & asked, train & asked
-        plain, *learned = (
-            retrieval_scores(
-                m, X[queries], y[queries], gallery=X[stored], gallery_y=y[stored]
-            )
-            for m in (None, *models)
-        )
-        for name, key in {
-            "MAP at R": "map_at_r",
-            "precision at 1": "precision_at_1",
-        }.items():
-            yield task, name, plain[key], [scores[key] for scores in learned]
+    models = [
+        InfoNCE_Supervised(random_state=seed).fit(X[train], y[train]) for seed in SEEDS
+    ]
+    plain, *learned = (
+        retrieval_scores(m, X[~train], y[~train], gallery=X[train], gallery_y=y[train])
+        for m in (None, *models)
+    )
+    for name, key in {
+        "MAP at R": "map_at_r",
+        "precision at 1": "precision_at_1",
+    }.items():
+        yield "banking77", name, plain[key], [scores[key] for scores in learned]
 
 
 def accuracy():

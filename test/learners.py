@@ -66,14 +66,17 @@ def takes_classes(cls):
     )
 
 
+def is_slow(cls):
+    """Tell whether the shared tests leave it to its own in ``make test-fast``."""
+    return bool(few_steps(cls)) or cls.__name__.startswith(("RFM", "SCML"))
+
+
 def each(condition=lambda cls: True):
     """Parametrise a test over the learners that meet `condition`."""
     chosen = [cls for cls in LEARNERS if condition(cls)]
     assert chosen
     cases = [
-        pytest.param(
-            cls, id=cls.__name__, marks=[pytest.mark.slow] * bool(few_steps(cls))
-        )
+        pytest.param(cls, id=cls.__name__, marks=[pytest.mark.slow] * is_slow(cls))
         for cls in chosen
     ]
     return pytest.mark.parametrize("cls", cases)

@@ -35,6 +35,7 @@ from metric_learn._util.calibration import check_calibration
 from metric_learn._util.training import Accepts
 from metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
 
+pytestmark = pytest.mark.slow
 seeds = st.integers(0, 1000)
 data = st.builds(
     blobs, st.integers(30, 50), st.integers(2, 5), st.integers(2, 4), seeds

@@ -11,6 +11,7 @@ from learners import (
     each,
     few_steps,
     index_tuples,
+    is_slow,
     make,
     may_not_converge,
     size_of,
@@ -66,9 +67,14 @@ def expected_failures(estimator):
     return {}
 
 
+def small_learners(slow):
+    chosen = (cls for cls in LEARNERS if not size_of(cls) and is_slow(cls) == slow)
+    return [cls(**small(cls)) for cls in chosen]
+
+
 @parametrize_with_checks(
     [
-        *(cls(**small(cls)) for cls in LEARNERS if not size_of(cls)),
+        *small_learners(slow=False),
         MetricKNeighborsClassifier(LFDA()),
         MetricNearestNeighbors(LFDA()),
         OpenSetClassifier(),
@@ -86,6 +92,14 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
 @pytest.mark.filterwarnings("ignore:.*owes nothing to the labels")
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks(small_learners(slow=True))
+@pytest.mark.filterwarnings("ignore:No direction helps")
+@may_not_converge
+@pytest.mark.slow
+def test_estimator_checks_of_the_slow_learners(estimator, check):
     check(estimator)
 
 
