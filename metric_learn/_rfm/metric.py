@@ -32,8 +32,8 @@ _DIAGONAL_SHARE = 0.05
 #: By how many times n_features / n_samples a metric lowers the logarithm of the
 #: leave-one-out error without predicting better, and the share of that in each round.
 _DIAGONAL_CHARGE, _FULL_CHARGE, _CHARGE_RATE = 1.0, 6.5, 0.55
-#: With more features than rows, a diagonal metric's charge grows only as this multiple
-#: of the logarithm of their ratio, since it must choose among them.
+#: From this charge on, a diagonal metric's grows only as the cube root of the features,
+#: since it must choose among them. That is what pure noise shows.
 _DIAGONAL_BEND = 0.5
 #: A round that saves this share of the error is followed by another, even if it does
 #: not yet earn its charge: a few features among thousands take two rounds to stand out.
@@ -122,7 +122,8 @@ def _full_charge(sample: Sample, fit: Ridge, diagonal: bool) -> float:
     ratio = spreads.sum() ** 2 / (spreads @ spreads) / sample.counts.sum()
     ratio *= _design_effect(sample, fit.left_out)
     if diagonal:
-        return _DIAGONAL_BEND * np.log1p(_DIAGONAL_CHARGE * ratio / _DIAGONAL_BEND)
+        charge = _DIAGONAL_CHARGE * ratio
+        return min(charge, _DIAGONAL_BEND * np.cbrt(charge / _DIAGONAL_BEND))
     # Several targets have independent noise, which averages out.
     return _FULL_CHARGE * ratio / np.cbrt(max(sample.targets.shape[1] - 1, 1))
 

@@ -50,7 +50,7 @@ def _is_tensor(X: Any) -> bool:
 def _from_torch(X: Any) -> Any:
     """Return the values of a tensor, or of a list of tensors, in a type of NumPy's."""
     if isinstance(X, (list, tuple)) and len(X) and _is_tensor(X[0]):
-        return [_from_torch(item) for item in X]
+        return [_from_torch(item)[()] if _is_tensor(item) else item for item in X]
     if not _is_tensor(X):
         return X
     is_exotic = X.is_floating_point() and X.element_size() < 4
