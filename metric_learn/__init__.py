@@ -21,6 +21,7 @@ from .multi_metric_lmnn import MultiMetricLMNN
 from .nca import NCA
 from .oasis import OASIS, OASIS_Supervised
 from .rca import RCA, RCA_Supervised
+from .records import RecordSimilarity
 from .rfm import RFMClassifier, RFMRegressor
 from .schultz_joachims import SchultzJoachims, SchultzJoachims_Supervised
 from .scml import SCML, SCML_Supervised
@@ -60,6 +61,7 @@ __all__ = [
     "RCA_Supervised",
     "RFMClassifier",
     "RFMRegressor",
+    "RecordSimilarity",
     "SCML_Supervised",
     "SDML_Supervised",
     "SchultzJoachims",

@@ -19,7 +19,9 @@ from metric_learn.base_metric import BaseMetricLearner
 LEARNERS = [
     member
     for member in (getattr(metric_learn, name) for name in metric_learn.__all__)
-    if inspect.isclass(member) and issubclass(member, BaseMetricLearner)
+    if inspect.isclass(member)
+    and issubclass(member, BaseMetricLearner)
+    and member is not metric_learn.RecordSimilarity  # whose points are no vectors
 ]
 
 

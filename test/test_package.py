@@ -15,7 +15,15 @@ from learners import each
 import metric_learn
 
 ROOT = Path(metric_learn.__file__).parent
-FEATURES = {"_cluster", "_infonce", "_neighborhood", "_open_set", "_rfm", "_scml"}
+FEATURES = {
+    "_cluster",
+    "_infonce",
+    "_neighborhood",
+    "_open_set",
+    "_records",
+    "_rfm",
+    "_scml",
+}
 #: A module may import from its own layer or a lower one. The rest are on top.
 LAYERS = [
     {"exceptions", "_typing", "_numerics"},

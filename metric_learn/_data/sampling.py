@@ -12,13 +12,18 @@ from .rows import Rows
 _COMB_TEETH = 4099.37
 
 
+def _direction(columns: Array) -> Array:
+    return 1.5 + np.sin((columns + 1.0) ** 2)
+
+
 def projection_keys(X: Matrix) -> Array:
     """Project the rows on a fixed direction in general position."""
-    direction = 1.5 + np.sin(np.arange(1.0, X.shape[1] + 1) ** 2)
-    if sparse.issparse(X):
-        return X @ direction
+    if sparse.issparse(X):  # which may have far more columns than values
+        X = X.tocsr()
+        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        return np.bincount(rows, X.data * _direction(X.indices), X.shape[0])
     # Unlike BLAS, einsum rounds equal rows equally wherever they stand.
-    return np.einsum("ij,j->i", X, direction)
+    return np.einsum("ij,j->i", X, _direction(np.arange(X.shape[1])))
 
 
 def distinct_rows(X: Array) -> Array:

@@ -134,7 +134,7 @@ class PairHistory:
         return PairHistory(self.fitted, kept[0], kept[1], self.n_batches + 1)
 
 
-def _fit_sigmoid(scores: Array, similar: Array, weights: Array) -> Array:
+def fit_sigmoid(scores: Array, similar: Array, weights: Array) -> Array:
     """Return the slope and intercept of Platt's sigmoid, which never decreases."""
     positives, negatives = weights @ similar, weights @ ~similar
     # Platt's softened targets keep the slope finite on separable pairs.
@@ -176,7 +176,7 @@ def _calibrate_one_sign(
 ) -> tuple[float, Array]:
     """No real odds are known, so make the probability one half at the threshold."""
     scored = known + stand_ins
-    slope = _fit_sigmoid(scored.scores, scored.similar, scored.weights)[0]
+    slope = fit_sigmoid(scored.scores, scored.similar, scored.weights)[0]
     # Stand-ins that are no different from the pairs have nothing to say.
     threshold = (scored if slope else known).threshold(calibration)
     slope = slope or 1 / (scored.scores.std() or abs(threshold) or 1)
@@ -196,6 +196,6 @@ def calibrate(
         return _calibrate_one_sign(
             known, _stand_ins(geometry, pairs, known), calibration
         )
-    return known.threshold(calibration), _fit_sigmoid(
+    return known.threshold(calibration), fit_sigmoid(
         known.scores, known.similar, known.weights
     )

@@ -1,9 +1,12 @@
 """A progress bar for terminals and notebooks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from .result import Report, ignore
+
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -22,3 +25,10 @@ def progress_bar(name: str, verbose: bool) -> Iterator[Report]:
             bar.update()
 
         yield report
+
+
+def progress(items: Sequence[Item], name: str, verbose: bool) -> Iterable[Item]:
+    """Go through the items, with a bar if `verbose`."""
+    from tqdm.auto import tqdm
+
+    return tqdm(items, name, disable=not verbose)
