@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from ._numerics.geometry import Euclidean
 from ._numerics.threads import threaded
 from ._open_set_classifier import OpenSetClassifier
 from ._ranking import comparable, find_neighbors
-from ._search.exact import nearest_in, others_than
+from ._records.candidates import searcher
+from ._records.comparisons import RecordScore
+from ._search.exact import Search, nearest_in, others_than
 from ._search.gallery import Gallery
 from ._search.voting import majority, vote
 from ._typing import BaseEstimator, ClassifierMixin, Self
@@ -170,12 +173,14 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
 
 @threaded
-def _embedded(estimator: object, points: Matrix) -> Gallery:
+def _embedded(estimator: object, points: Matrix) -> Search:
     """Embed the points that `comparable` gave, for any number of searches."""
     last = unwrap(estimator)[0]
     learned = isinstance(last, BaseMetricLearner)
     geometry = last._fitted_geometry() if learned else Euclidean(points.shape[1])
-    return Gallery(geometry, Rows(points), keep=True)
+    if isinstance(geometry, RecordScore):
+        return searcher(geometry, Rows(points))
+    return partial(nearest_in, Gallery(geometry, Rows(points), keep=True))
 
 
 class MetricNearestNeighbors(BaseEstimator):
@@ -219,7 +224,7 @@ class MetricNearestNeighbors(BaseEstimator):
     __metadata_request__fit = {"groups": True}
     _rules = {"estimator": params.has_methods("fit")}
     _points_: Matrix
-    _gallery_: Gallery
+    _gallery_: Search
 
     def __init__(self, estimator: BaseEstimator, n_neighbors: int = 5) -> None:
         self.estimator = estimator
@@ -302,10 +307,10 @@ class MetricNearestNeighbors(BaseEstimator):
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         k = params.check_n_neighbors(k, self.n_samples_fit_ - (X is None))
         if X is None:
-            found = nearest_in(self._gallery_, Rows(self._points_), k + 1)
+            found = self._gallery_(Rows(self._points_), k + 1)
             others = others_than(found[1], np.arange(self.n_samples_fit_))
             scores, indices = (values[others].reshape(-1, k) for values in found)
         else:
             queries = comparable(self.estimator_, X, "X")[1]
-            scores, indices = nearest_in(self._gallery_, queries, k)
+            scores, indices = self._gallery_(queries, k)
         return (np.negative(scores), indices) if return_distance else indices

@@ -143,7 +143,7 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
     Examples
     --------
     >>> from metric_learn import RecordSimilarity
-    >>> names = ["Acme Ltd", "Bolt Inc", "Crane Co", "ACME Ltd.", "Bolt, Inc", "crane co"]
+    >>> names = ["Acme Ltd", "Bolt Inc", "Cog Co", "ACME Ltd.", "Bolt, Inc", "cog co"]
     >>> model = RecordSimilarity(preprocessor=names).fit([[0, 3], [1, 4], [2, 5]])
     >>> model.deduplicate(["Delta Ltd", "Echo Inc", "DELTA, Ltd."])
     array([0, 1, 0])
@@ -285,7 +285,7 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
         self.field_weights_ = field_weights(score, table, matches)
         self.n_features_in_ = len(table)
         self._context_: Array = fit_context(
-            result.solution.pairs, scored, all_matched=labels.similar.all()
+            result.solution.pairs, scored, all_matched=len(matches) == len(labels.pairs)
         )
 
         if pairs_val is not None:
@@ -296,6 +296,9 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
             given = Scored.of(score, Tuples.unweighted(rows, signs))
             scored = given if len(np.unique(signs)) == 2 else scored + given
         self.threshold_ = scored.threshold(calibration)
+        beyond = -scored.scores[-scored.scores > self.threshold_]
+        if pairs_val is None and len(beyond):  # few matches leave a wide gap
+            self.threshold_ = (self.threshold_ + float(beyond.min())) / 2
         self._sigmoid_ = fit_sigmoid(scored.scores, scored.similar, scored.weights)
         return self._record(result)
 
@@ -392,7 +395,7 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
 
     @threaded
     def deduplicate(self, X: ArrayLike) -> Array:
-        """Number the entities that the records of one table stand for.
+        """Tell which records of one table stand for the same entity.
 
         Two sets of records are joined if their pairs reach the threshold on average.
 

@@ -43,6 +43,16 @@ def _project(origin: Array, directions: Array, X: Matrix) -> Array:
     return (X if sparse.issparse(X) else X - origin) @ directions
 
 
+def _in_used_columns(points: Rows) -> Rows:
+    """Give sparse columns one scale, and drop the empty ones, which may be millions."""
+    X = points.data
+    used, columns = np.unique(X.indices, return_inverse=True)
+    shape = X.shape[0], max(len(used), 1)
+    means = np.bincount(columns, np.abs(X.data.astype(float))) / np.bincount(columns)
+    values = X.data / np.where(means > 0, means, 1)[columns]
+    return Rows(sparse.csr_array((values, columns, X.indptr), shape), points.index)
+
+
 def _some(n: int) -> slice:
     return slice(None, None, max(1, n // _SAMPLE))
 
@@ -92,11 +102,12 @@ def merge_copies(points: Rows, units: Array | None = None) -> tuple[Rows, Array]
 
     Neither depends on the order of the points, nor on how often each is listed.
     """
-    units = np.ones(points.n_features) if units is None else units
-    keys = partial(_keys, units, as_dense(points.select(slice(1)).read())[0])
-    _, first, exact = np.unique(np.asarray(points.map(keys).stack()), True, True)
-    sample = points.select(first[_some(len(first))]).read()
-    near = _near_copies(_sketch(points, sample, units)[first])
+    rows = _in_used_columns(points) if sparse.issparse(points.data) else points
+    units = np.ones(rows.n_features) if units is None or rows is not points else units
+    keys = partial(_keys, units, as_dense(rows.select(slice(1)).read())[0])
+    _, first, exact = np.unique(np.asarray(rows.map(keys).stack()), True, True)
+    sample = rows.select(first[_some(len(first))]).read()
+    near = _near_copies(_sketch(rows, sample, units)[first])
     _, leaders = np.unique(near, return_index=True)
     return points.select(first[leaders]), near[exact]
 

@@ -161,12 +161,12 @@ def fit_sigmoid(scores: Array, similar: Array, weights: Array) -> Array:
 def _stand_ins(geometry: Geometry, pairs: Tuples, known: Scored) -> Scored:
     """Score random pairs of the same points, as the sign that `known` lacks."""
     rng = np.random.default_rng(0)
-    first, second = pairs.sample(rng, _STAND_INS).rows.read()
-    n = len(first)
+    points = pairs.sample(rng, _STAND_INS).rows.points()
+    n = len(points) // 2
     i = np.resize(np.arange(n), _STAND_INS)
     j = (i + rng.integers(1, max(n, 2), _STAND_INS)) % n
-    index = np.column_stack([i, n + j])
-    scores = pair_scores(geometry, Rows(np.vstack([first, second]), index))
+    index = np.column_stack([2 * i, 2 * j + 1])
+    scores = pair_scores(geometry, Rows(points.read(), index))
     weights = np.full(_STAND_INS, known.weights.sum() / _STAND_INS)
     return Scored(scores, np.full(_STAND_INS, not known.similar[0]), weights)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._numerics.arrays import Array, as_dense, row_dots, squared_norms, unit_length
-from .._numerics.geometry import Distance, Geometry, UnitDistance
+from .._numerics.geometry import Distance, Geometry, InnerProduct, UnitDistance
 
 Kind: TypeAlias = Literal["cosine", "distance", "product"]
 
@@ -35,6 +35,8 @@ def kind_of(geometry: Geometry | None) -> Kind:
     """Return how the vectors of a geometry are compared; None is the cosine."""
     if geometry is None or isinstance(geometry, UnitDistance):
         return "cosine"
+    if not isinstance(geometry, (Distance, InnerProduct)):
+        raise TypeError("This learner has no embedding, so a class has no mean in it.")
     return "distance" if isinstance(geometry, Distance) else "product"
 
 

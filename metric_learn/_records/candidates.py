@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
@@ -13,7 +12,7 @@ from .._data.rows import Rows
 from .._numerics.arrays import Array, Matrix, as_float, ranks_within, row_dots, slices
 from .._numerics.geometry import Euclidean
 from .._numerics.threads import parallel_map, threaded
-from .._search.exact import nearest_in
+from .._search.exact import Search, nearest_in
 from .._search.gallery import Gallery
 from .comparisons import RecordScore, vectors
 from .encoder import FIRST_TEXT, Encoder
@@ -35,7 +34,7 @@ def _tokens(encoder: Encoder, X: Matrix) -> Matrix:
 
 
 def _points(encoder: Encoder, X: Matrix) -> list[Array]:
-    """Return the spaces in which near records are sought, besides that of the tokens."""
+    """Return the spaces in which near records are sought, besides the tokens."""
     dense = X[:, : encoder.n_dense].toarray()
     spaces, n = vectors(encoder, dense), len(encoder.spreads)
     if n and "text" not in encoder.fields.values():
@@ -141,9 +140,7 @@ def search_index(
 
 
 @threaded
-def searcher(
-    score: RecordScore, records: Rows
-) -> Callable[[Rows, int], tuple[Array, Array]]:
+def searcher(score: RecordScore, records: Rows) -> Search:
     """Prepare a gallery, and return the function that finds queries' best in it."""
     if len(records) <= EXACT_GALLERY:
         return partial(nearest_in, Gallery(score, records, keep=True))

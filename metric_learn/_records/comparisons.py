@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -177,7 +178,9 @@ class RecordScore(Geometry):
         scores = sum(weight * feature for (feature, _), weight in found)
         scaled = _with_values(A.words, (shared - 2 * lone)[A.words.indices])
         own = [side.words @ lone for side in (A, B)]
-        filled = [side.has_text.any(axis=0) | side.dense.any(axis=1) for side in (A, B)]
+        filled: list[Any] = [
+            side.has_text.any(axis=0) | side.dense.any(axis=1) for side in (A, B)
+        ]
         if crossed:
             scores += (scaled @ B.words.T).toarray() + np.add.outer(*own)
             return -np.where(np.outer(*filled), scores, self.floor)
@@ -185,8 +188,8 @@ class RecordScore(Geometry):
         return -np.where(filled[0] & filled[1], scores, self.floor)
 
     def paired(self, queries: Matrix, gallery: Matrix) -> Array:
-        sides = (Unpacked.of(self.encoder, X) for X in (queries, gallery))
-        return self._costs(*sides, crossed=False)
+        A, B = (Unpacked.of(self.encoder, X) for X in (queries, gallery))
+        return self._costs(A, B, crossed=False)
 
     def refine(
         self, queries: Matrix, gallery: Matrix, rows: Array, columns: Array

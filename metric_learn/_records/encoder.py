@@ -1,9 +1,9 @@
 """Pack each record into one sparse row, so that the shared layers can handle records.
 
-The row is cut into *views* of ``2 ** BITS`` columns. The first holds the numbers and the
-vectors, and the second marks the words that have weights. Each further one is a TF-IDF
-vector of unit length, for one analyser and one text column; those of all the text come
-first.
+The row is cut into *views* of ``2 ** BITS`` columns. The first holds the numbers and
+the vectors, and the second marks the words that have weights. Each further one is a
+TF-IDF vector of unit length, for one analyser and one text column; those of all the
+text come first.
 """
 
 from __future__ import annotations
@@ -47,6 +47,11 @@ def _blocks(table: Table) -> Iterator[Table]:
     return (take(table, np.arange(n)[part]) for part in slices(n, _BLOCK))
 
 
+def mapped(V: Array, L: Array, mean: Array) -> Array:
+    """Apply a learned map to vectors. One that is missing stays zero."""
+    return unit_length((V - mean) @ L.T)[0] * (squared_norms(V) > 0)[:, None]
+
+
 def look_up(keys: Array, wanted: Array) -> Array:
     """Return the place of each wanted value among the sorted keys, or -1."""
     places = keys.searchsorted(wanted)
@@ -78,8 +83,8 @@ def _common_words(fields: Fields, table: Table) -> Array:
 class Encoder:
     """What turns records into rows.
 
-    `spreads` has the usual difference in each column of numbers or dates. `maps` has for
-    each column of vectors a learned map and the mean that it starts from.
+    `spreads` has the usual difference in each column of numbers or dates. `maps` has
+    for each column of vectors a learned map and the mean that it starts from.
     """
 
     fields: Fields
@@ -143,7 +148,7 @@ class Encoder:
         ]
 
     def _dense(self, table: Table) -> Array:
-        columns = [np.zeros((n_records(table), 0))]
+        columns: list[Array] = [np.zeros((n_records(table), 0))]
         for name, kind in self.fields.items():
             if kind == "number" or kind == "date":
                 found = as_numbers(table[name], kind, name)
@@ -152,7 +157,7 @@ class Encoder:
                 rounded = values.astype(np.float32)
                 columns.append(np.c_[rounded, values - rounded, ~np.isnan(found)])
         for V, (L, mean) in zip(self.vectors(table), self.maps, strict=True):
-            columns += [V, unit_length((V - mean) @ L.T)[0] * V.any(axis=1)[:, None]]
+            columns += [V, mapped(V, L, mean)]
         return np.hstack(columns).astype(np.float32)
 
     def _tf_idf(self, counts: sparse.csr_array, analyser: int) -> sparse.csr_array:

@@ -22,7 +22,7 @@ Fields: TypeAlias = dict[Hashable, Kind | None]
 
 #: A column is of numbers, or of dates, if this share of some of its values reads so.
 _READABLE, _SAMPLE = 0.8, 1000
-#: An identifier's values are distinct in each of two tables, and next to no match agrees.
+#: An identifier's values are distinct in each of two tables, and few matches agree.
 _DISTINCT, _AGREEING = 0.45, 0.05
 #: Up to 15 digits, which float64 holds, perhaps with a currency and thousands.
 _NUMBER = re.compile(
@@ -51,7 +51,7 @@ def as_text(value: Any) -> str:
 
 def _as_number(value: Any) -> float | None:
     if isinstance(value, (Real, Decimal)) and not isinstance(value, bool):
-        return float(value) if abs(value) < 1e30 else None
+        return float(value) if abs(float(value)) < 1e30 else None
     found = _NUMBER.fullmatch(as_text(value))
     return float(found[1].replace(",", "")) if found else None
 
@@ -167,6 +167,6 @@ def infer_fields(
         fields.update(dict.fromkeys(identifiers))
     if not any(fields.values()):
         raise ValueError(
-            f"No column of the {n_records(table)} records has values to compare. See fields."
+            f"No column of the {n_records(table)} records has values to compare."
         )
     return fields

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -19,14 +20,14 @@ from .._numerics.arrays import (
     pick,
     row_dots,
     slices,
-    unit_length,
+    squared_norms,
 )
 from .._numerics.graphs import components
 from .._numerics.threads import parallel_map
 from .._solvers import Result, ignore
 from .candidates import RecordIndex, distinct_pairs
 from .comparisons import RecordScore, pair_features
-from .encoder import Encoder
+from .encoder import Encoder, mapped
 from .fields import Fields
 from .table import Table, n_records, take
 from .weights import Examples, fit_weights
@@ -74,7 +75,7 @@ def _documents(labels: Labels, n: int, rng: Generator) -> Array:
 
 
 def _with_negatives(labels: Labels, found: Array, n: int) -> Labels:
-    """Add those of the pairs that are not labelled, nor joined by a chain of matches."""
+    """Add those pairs that are neither labelled nor joined by a chain of matches."""
     entity = components(labels.pairs[labels.similar], n)
     known = np.r_[labels.pairs @ [n, 1], labels.pairs @ [1, n]]
     found = found[np.not_equal(*entity[found.T]) & ~np.isin(found @ [n, 1], known)]
@@ -103,9 +104,8 @@ def _fit_maps(
 ) -> list[tuple[Array, Array]]:
     maps = []
     for V in columns:
-        rows = np.flatnonzero(
-            chosen & labels.similar & V.any(axis=1)[labels.pairs].all(axis=1)
-        )
+        has_both = np.all(squared_norms(V)[labels.pairs] > 0, axis=1)
+        rows = np.flatnonzero(chosen & labels.similar & has_both)
         maps.append(fit_map(V[labels.pairs[rows]], pick(labels.groups, rows)))
     return maps
 
@@ -141,7 +141,10 @@ def fit_records(
     used = np.union1d(documents, given.pairs)
     table, documents, n = take(table, used), used.searchsorted(documents), len(used)
     given = replace(given, pairs=used.searchsorted(given.pairs))
-    folds, columns = _query_folds(given, n, n_folds, rng), encoder.vectors(table)
+    folds, columns = (
+        _query_folds(given, n, n_folds, solver.rng()),
+        encoder.vectors(table),
+    )
     encoder = replace(encoder, maps=_fit_maps(columns, given, given.similar, fit_map))
     X, queries = encoder.encode(table), np.unique(given.pairs[:, 0])
 
@@ -167,14 +170,14 @@ def fit_records(
         maps = _fit_maps(columns, given, folds[given.pairs[:, 0]] != fold, fit_map)
         held = np.flatnonzero(pair_folds == fold)
         for number, (V, (L, mean)) in enumerate(zip(columns, maps, strict=True)):
-            Z = unit_length((V - mean) @ L.T)[0] * V.any(axis=1)[:, None]
+            Z = mapped(V, L, mean)
             place = 1 - 2 * (len(columns) - number)
             examples.features[held, place] = row_dots(*Z[labels.pairs[held].T])
 
     result = solver.run(fit_weights, examples, are_cosines, tol=solver.tol)
-    weights, settings = (
-        result.solution,
-        {"max_iter": solver.max_iter, "tol": solver.tol},
+    weights = result.solution
+    refit = partial(
+        fit_weights, max_iter=solver.max_iter, tol=solver.tol, report=ignore
     )
     scores = examples.scores(weights[:-1])
     floor = float(np.quantile(scores[~labels.similar], 0.01))
@@ -184,9 +187,7 @@ def fit_records(
             np.flatnonzero(pair_folds == fold),
         )
         if len(np.unique(labels.similar[train])) == 2:
-            found = fit_weights(
-                examples[train], are_cosines, report=ignore, **settings
-            ).solution
+            found = refit(examples[train], are_cosines).solution
             scores[held] = examples[held].scores(found[:-1]) + found[-1] - weights[-1]
     held_out = Scored(scores, labels.similar, labels.weights)
     score = RecordScore(encoder, weights[:-1], floor)

@@ -29,7 +29,7 @@ _UNMATCHED = 0.3
 
 
 def _shortfalls(pairs: Array, logits: Array) -> Array:
-    """Return how far each pair trails the best of its first record, and of its second."""
+    """Return how far each pair trails the best pair of either of its records."""
     found = []
     for records in pairs.T:
         best = np.full(records.max(initial=0) + 1, -np.inf)

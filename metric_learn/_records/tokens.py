@@ -52,7 +52,7 @@ def _hashed(tokens: list[list[str]]) -> sparse.csr_array:
     return sparse.csr_array(hasher.transform(tokens))
 
 
-def hashes(tokens: Sequence[str]) -> Array:
+def hashes(tokens: Sequence[str] | Array) -> Array:
     """Return the hash of each token."""
     return (
         _hashed([[token] for token in tokens]).indices

@@ -10,13 +10,16 @@ from scipy.special import expit
 from .._numerics.arrays import Array, Matrix, scatter
 from .._solvers import Report, Result, lbfgs
 
-#: The prior: the plain cosines share this weight, and all else has none. Few labels thus
+#: The prior: the plain cosines share this weight, and all else has none. So few labels
 #: leave the ranking that of the cosines.
 _COSINE_WEIGHT = 15.0
-#: Its standard deviations, for a cosine, another comparison, a word and the intercept.
-_COSINE_SPREAD, _FEATURE_SPREAD, _WORD_SPREAD, _INTERCEPT_SPREAD = 5.0, 1.5, 0.5, 10.0
+#: Its standard deviations, for a cosine, another comparison, all of a pair's words
+#: together, and the intercept.
+_COSINE_SPREAD, _FEATURE_SPREAD, _WORDS_SPREAD, _INTERCEPT_SPREAD = 5.0, 1.5, 2.0, 10.0
 #: Among mined negatives, the weight of the logistic loss beside that of the ranking.
 _LOGISTIC_WEIGHT = 0.3
+#: Roughly that of the loss at a pair. It only shapes the solver's steps.
+_CURVATURE = 0.05
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def fit_weights(
     tol: float,
     report: Report,
 ) -> Result[Array]:
-    """Return the most probable weights of the comparisons and the words, and an intercept."""
+    """Return the most probable weights of comparisons and words, and an intercept."""
     n_words, means = examples.words.shape[1], examples.features.mean(axis=0)
     prior = np.r_[
         _COSINE_WEIGHT * are_cosines / max(are_cosines.sum(), 1), np.zeros(n_words + 1)
@@ -86,11 +89,12 @@ def fit_weights(
     spreads = np.where(are_cosines, _COSINE_SPREAD, _FEATURE_SPREAD)
     # Comparisons are much alike, so the solver works on uncorrelated mixtures of them.
     centred = examples.features - means
-    curvature = 0.05 * scatter(centred, examples.weights) + np.diag(spreads**-2.0)
+    curvature = _CURVATURE * scatter(centred, examples.weights) + np.diag(spreads**-2.0)
     mixtures, n = np.linalg.inv(np.linalg.cholesky(curvature)).T, len(means)
-    spreads = np.r_[spreads, np.full(n_words, _WORD_SPREAD), _INTERCEPT_SPREAD]
+    word_spread = _WORDS_SPREAD / np.sqrt(max(examples.words.nnz / len(centred), 4))
+    spreads = np.r_[spreads, np.full(n_words, word_spread), _INTERCEPT_SPREAD]
     counts = np.r_[examples.words.T @ examples.weights, examples.weights.sum()]
-    steps = (0.05 * counts + spreads[n:] ** -2.0) ** -0.5
+    steps = (_CURVATURE * counts + spreads[n:] ** -2.0) ** -0.5
     problem = replace(examples, features=centred)
 
     def unmixed(theta: Array) -> Array:

@@ -1,7 +1,8 @@
 """Exact nearest neighbours, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from .._numerics.arrays import TILE_SIZE, Array, Matrix, narrow, ranks_within, s
 from .._numerics.geometry import Geometry
 from .._numerics.threads import parallel_each, threaded
 from .gallery import QUERY_BLOCK, Block, Gallery, encode_in_blocks
+
+#: A prepared gallery: from queries and k, their best scores and indices.
+Search: TypeAlias = Callable[[Rows, int], tuple[Array, Array]]
 
 #: The most results that are held for a block of queries.
 _RESULT_SIZE = 2**21
