@@ -54,7 +54,8 @@ def from_matches(left, right, pairs, n=None):
 
 def tf_idf_table(left, right):
     texts = [
-        side.fillna("").astype(str).agg(" ".join, axis=1) for side in (left, right)
+        side.astype(object).fillna("").astype(str).agg(" ".join, axis=1)
+        for side in (left, right)
     ]
     vectorizer = TfidfVectorizer(
         analyzer="char_wb", ngram_range=(3, 3), sublinear_tf=True
@@ -182,7 +183,8 @@ def hybrid():
             [np.unique(i, return_inverse=True)[1], stored.searchsorted(j)]
         )
         asked, gallery = queries.iloc[np.unique(i)], documents.iloc[stored]
-        words = TfidfVectorizer(sublinear_tf=True).fit(gallery.text)
+        words = TfidfVectorizer(token_pattern=r"[^\W_]+", sublinear_tf=True)
+        words.fit([*queries.text, *documents.text])
         found = [
             retrieval_scores(m, read(asked), gallery=read(gallery), relevant=relevant)[
                 "ndcg_at_10"
@@ -226,7 +228,8 @@ def scale():
         f1 = 2 * np.equal(*links[0].T).sum() / (n + len(links[0]))
         index = MetricNearestNeighbors(FrozenEstimator(model)).fit(right)
         latency = best_time(lambda: index.kneighbors(left[:1]))  # noqa: B023
-        postings = RecordIndex(model._geometry().encoder, index._points_)
+        score = model._geometry()
+        postings = RecordIndex(score.encoder, index._points_, score.view_weights())
         found = threaded(postings.candidates)(model._packed(left[:2000], "left"), DEPTH)
         recall = np.equal(*found.T).sum() / 2000
         figures = f"{seconds:.0f}", f"{megabytes:.0f}", f"{recall:.3f}", f"{f1:.3f}"

@@ -50,7 +50,7 @@ def plain(func):
 
 def own_methods(cls):
     """Yield the methods that this library defines, and that `cls` offers."""
-    owner = cls() if cls in LEARNERS else cls
+    owner = cls() if cls in (*LEARNERS, metric_learn.RecordSimilarity) else cls
     for name in dir(cls):
         member = getattr(owner, name, None) if name[0] != "_" else None
         if callable(member) and member.__module__.startswith("metric_learn"):
@@ -80,6 +80,8 @@ def test_public_signatures_are_those_promised():
 
 def outputs(model, X, given):
     inputs = {"transform": X, "pair_score": np.stack([X[:-1], X[1:]], axis=1)}
+    if isinstance(model, metric_learn.RecordSimilarity):
+        inputs = {}
     return {
         name: getattr(model, name)(inputs.get(name, given[0]))
         for name in METHODS
@@ -133,10 +135,18 @@ def record():
     clustering = ConstrainedClustering(3, noise=0.1, random_state=0)
     cases.append((clustering.fit(X, pairs=pairs, pair_y=same), (X,)))
     cases += with_every_part(X, y)
+    names = [f"item {i} of kind {i % 7}" for i in range(45)]
+    pairs = np.column_stack([np.arange(45), 45 + np.arange(45)])
+    table = names + [name.replace("of kind ", "k") for name in names]
+    cases.append(
+        (metric_learn.RecordSimilarity(preprocessor=table).fit(pairs), (pairs,))
+    )
     return [
         {
             "model": model,
-            "metric": model.get_metric() if hasattr(model, "get_metric") else None,
+            "metric": model.get_metric()
+            if type(model) in (*LEARNERS, ConstrainedClustering)
+            else None,
             "X": X,
             "given": given,
             "outputs": outputs(model, X, given),

@@ -21,7 +21,7 @@ from .tokens import BITS
 #: A query follows its rarest tokens to at most this many records, so its cost is fixed.
 _BUDGET = 20_000
 #: This many times the wanted number are then compared by all their tokens.
-_SHORTLIST = 3
+_SHORTLIST = 6
 #: The queries of one product.
 _BLOCK = 128
 #: Up to this size a gallery is scored whole. Beyond it, this many candidates at least.
@@ -49,11 +49,21 @@ def best_in_rows(rows: Array, scores: Array, k: int) -> Array:
 
 
 class RecordIndex:
-    """An inverted index of some records' tokens, and galleries of their vectors."""
+    """An inverted index of some records' tokens, and galleries of their vectors.
 
-    def __init__(self, encoder: Encoder, X: Matrix) -> None:
-        self._encoder, self.X, self._tokens = encoder, X, _tokens(encoder, X)
-        postings = sparse.csr_array(self._tokens.T)
+    A shortlist is ranked by the cosines of the views, under `view_weights`; by default
+    by those of all the text.
+    """
+
+    def __init__(
+        self, encoder: Encoder, X: Matrix, view_weights: Array | None = None
+    ) -> None:
+        self._encoder, self.X = encoder, X
+        weights = (
+            np.arange(encoder.n_texts) < 3 if view_weights is None else view_weights
+        )
+        self._view_weights = np.r_[np.zeros(FIRST_TEXT), weights].astype(np.float32)
+        postings = sparse.csr_array(_tokens(encoder, X).T)
         self._lengths = np.diff(postings.indptr)
         if self._lengths.max(initial=0) > _BUDGET:
             postings.data[ranks_within(self._lengths) >= _BUDGET] = 0
@@ -64,8 +74,11 @@ class RecordIndex:
             for Z in _points(encoder, X)
         ]
 
-    def _by_tokens(self, tokens: Matrix, k: int) -> Array:
-        rare, sizes = tokens.copy(), np.diff(tokens.indptr)
+    def _by_tokens(self, X: Matrix, k: int) -> Array:
+        rare, weighted = _tokens(self._encoder, X), X.copy()
+        weighted.data *= self._view_weights[X.indices >> BITS]
+        weighted.eliminate_zeros()
+        sizes = np.diff(rare.indptr)
         lengths = np.minimum(self._lengths[rare.indices], _BUDGET)
         rows = np.repeat(np.arange(len(sizes)), sizes)
         order = np.lexsort((lengths, rows))
@@ -80,7 +93,7 @@ class RecordIndex:
             shortlist.append(found.indices[start + kept[:depth]])
         rows = np.repeat(np.arange(len(sizes)), [len(part) for part in shortlist])
         columns = np.concatenate(shortlist)
-        best = best_in_rows(rows, row_dots(tokens[rows], self._tokens[columns]), k)
+        best = best_in_rows(rows, row_dots(weighted[rows], self.X[columns]), k)
         return np.column_stack([rows[best], columns[best]])
 
     def candidates(self, X: Matrix, k: int) -> Array:
@@ -89,7 +102,7 @@ class RecordIndex:
         found = [np.zeros((0, 2), np.intp)]
 
         def by_tokens(part: slice) -> Array:
-            pairs = self._by_tokens(_tokens(self._encoder, X[part]), k)
+            pairs = self._by_tokens(X[part], k)
             return pairs + np.array([part.start, 0])
 
         if self._encoder.n_texts:
@@ -144,7 +157,9 @@ def searcher(score: RecordScore, records: Rows) -> Search:
     """Prepare a gallery, and return the function that finds queries' best in it."""
     if len(records) <= EXACT_GALLERY:
         return partial(nearest_in, Gallery(score, records, keep=True))
-    index = RecordIndex(score.encoder, records.astype(np.float32).read())
+    index = RecordIndex(
+        score.encoder, records.astype(np.float32).read(), score.view_weights()
+    )
     return lambda queries, k: search_index(
         score, index, queries.astype(np.float32).read(), k
     )

@@ -167,6 +167,11 @@ class RecordScore(Geometry):
     def encode_queries(self, X: Matrix) -> Matrix:
         return X
 
+    def view_weights(self) -> Array:
+        """Return what it is worth that two records agree in each view of text."""
+        n = self.encoder.n_texts
+        return self.weights[: 5 * n].reshape(n, 5)[:, :4].sum(axis=1)
+
     def _costs(self, A: Unpacked, B: Unpacked, crossed: bool) -> Array:
         n_words = len(self.encoder.words)
         shared, lone = self.weights[len(self.weights) - 2 * n_words :].reshape(

@@ -76,7 +76,7 @@ def scored_candidates(
     score: RecordScore, X: Matrix, others: Matrix, threshold: float, verbose: bool
 ) -> tuple[Array, Array]:
     """Return pairs of a row of `X` and a row of the `others`, and their scores."""
-    index = RecordIndex(score.encoder, others)
+    index = RecordIndex(score.encoder, others, score.view_weights())
 
     def search(rows: Array, depth: int) -> tuple[Array, Array, Array]:
         """Also return the rows that may have more matches than were found."""

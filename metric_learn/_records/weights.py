@@ -16,6 +16,9 @@ _COSINE_WEIGHT = 15.0
 #: Its standard deviations, for a cosine, another comparison, all of a pair's words
 #: together, and the intercept.
 _COSINE_SPREAD, _FEATURE_SPREAD, _WORDS_SPREAD, _INTERCEPT_SPREAD = 5.0, 1.5, 2.0, 10.0
+#: With this many matches, those of all but the cosines are halved. Mined negatives are
+#: many, but say less than their number suggests.
+_FEW_MATCHES = 50
 #: Among mined negatives, the weight of the logistic loss beside that of the ranking.
 _LOGISTIC_WEIGHT = 0.3
 #: Roughly that of the loss at a pair. It only shapes the solver's steps.
@@ -37,7 +40,8 @@ class Examples:
     contests: Array
 
     def __getitem__(self, rows: Array) -> Examples:
-        return Examples(*(values[rows] for values in vars(self).values()))
+        columns = self.features, self.words, self.similar, self.weights, self.contests
+        return Examples(*(values[rows] for values in columns))
 
     def scores(self, weights: Array) -> Array:
         """Return the score of each pair."""
@@ -86,12 +90,16 @@ def fit_weights(
     prior = np.r_[
         _COSINE_WEIGHT * are_cosines / max(are_cosines.sum(), 1), np.zeros(n_words + 1)
     ]
-    spreads = np.where(are_cosines, _COSINE_SPREAD, _FEATURE_SPREAD)
+    n_matches = examples.weights @ examples.similar
+    trust = n_matches / (n_matches + _FEW_MATCHES)
+    spreads = np.where(are_cosines, _COSINE_SPREAD, trust * _FEATURE_SPREAD)
     # Comparisons are much alike, so the solver works on uncorrelated mixtures of them.
     centred = examples.features - means
     curvature = _CURVATURE * scatter(centred, examples.weights) + np.diag(spreads**-2.0)
     mixtures, n = np.linalg.inv(np.linalg.cholesky(curvature)).T, len(means)
-    word_spread = _WORDS_SPREAD / np.sqrt(max(examples.words.nnz / len(centred), 4))
+    word_spread = (
+        trust * _WORDS_SPREAD / np.sqrt(max(examples.words.nnz / len(centred), 4))
+    )
     spreads = np.r_[spreads, np.full(n_words, word_spread), _INTERCEPT_SPREAD]
     counts = np.r_[examples.words.T @ examples.weights, examples.weights.sum()]
     steps = (_CURVATURE * counts + spreads[n:] ** -2.0) ** -0.5
