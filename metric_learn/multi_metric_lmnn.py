@@ -336,7 +336,7 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
     >>> from sklearn.datasets import load_iris
     >>> from metric_learn import MultiMetricLMNN
     >>> X, y = load_iris(return_X_y=True)
-    >>> MultiMetricLMNN(random_state=0).fit(X, y).predict(X[[0, 149]])
+    >>> MultiMetricLMNN(random_state=0).fit(X, y).predict(X[[0, 100]])
     array([0, 2])
     """
 
