@@ -90,10 +90,10 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
     >>> from metric_learn.neighbors import OpenSetClassifier
     >>> X, y = load_digits(return_X_y=True)
     >>> model = OpenSetClassifier().fit(X[y < 2], y[y < 2])
-    >>> model.predict(X[[10, 11, 17]]).tolist()
+    >>> model.predict(X[[10, 11, 19]]).tolist()
     [0, 1, -1]
-    >>> model.enroll(X[y == 7][-20:], [7] * 20).predict(X[[10, 11, 17]]).tolist()
-    [0, 1, 7]
+    >>> model.enroll(X[y == 9][-20:], [9] * 20).predict(X[[10, 11, 19]]).tolist()
+    [0, 1, 9]
     """
 
     __module__ = "metric_learn.neighbors"
