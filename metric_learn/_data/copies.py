@@ -48,8 +48,9 @@ def _in_used_columns(points: Rows) -> Rows:
     X = points.data
     used, columns = np.unique(X.indices, return_inverse=True)
     shape = X.shape[0], max(len(used), 1)
-    means = np.bincount(columns, np.abs(X.data.astype(float))) / np.bincount(columns)
-    values = X.data / np.where(means > 0, means, 1)[columns]
+    sizes = np.zeros(len(used))
+    np.maximum.at(sizes, columns, np.abs(X.data.astype(float)))
+    values = X.data / np.where(sizes > 0, sizes, 1)[columns]
     return Rows(sparse.csr_array((values, columns, X.indptr), shape), points.index)
 
 

@@ -30,7 +30,7 @@ def try_candidate(
 ) -> tuple[Array, float]:
     """Return each fold's score and the mean time of a fit, or NaN if one failed."""
     routed = task.groups is not None and takes_groups(estimator)
-    params = {"groups": task.groups} if routed else None
+    params = {"groups": task.groups} if routed else {}
     try:
         with config_context(enable_metadata_routing=routed or None):
             judge = task.judge(estimator)

@@ -141,7 +141,8 @@ def test_the_others_count_beside_an_overwhelming_column(cls, kind):
 @each(lambda cls: takes(cls, "warm_start") and is_supervised_distance(cls))
 def test_a_warm_start_keeps_what_it_learned_of_odd_columns(cls):
     points = np.c_[X, OVERWHELMING["timestamp"](0), 1e-8 * noise(0)]
-    model = fit(cls, points, y, warm_start=True)
+    whole = {"strength": 1.0} if takes(cls, "strength") else {}
+    model = fit(cls, points, y, warm_start=True, **whole)
     before = scores(model, points)
     after = scores(model.fit(*arguments(cls, points, y)), points)
     assert np.corrcoef(before, after)[0, 1] > 0.95

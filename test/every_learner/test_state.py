@@ -149,8 +149,6 @@ def needed_for(cls, name):
         return {"regularization": 50.0}
     if name == "solver":
         return {"batch_size": 8}
-    if name == "validation_fraction" and falls_back_on_the_cosine(cls):
-        return {}
     if takes(cls, "validation_fraction"):
         return {"validation_fraction": None, "max_iter": 5}
     return {}
@@ -174,7 +172,10 @@ def test_a_looser_tolerance_stops_sooner_and_higher(cls):
     name, options = "tol" if takes(cls, "tol") else "convergence_tol", strict(cls)
     data = X, y
     if takes(cls, "early_stopping"):  # few features are solved within its first steps
-        options, data = {"early_stopping": False, "max_iter": 99}, blobs(d=30)
+        options, data = (
+            {"early_stopping": False, "max_iter": 99, "scale": 1.0},
+            blobs(d=30),
+        )
     if takes(cls, "output_iter"):  # it judges its progress over 1,000 steps
         options = {"max_iter": 9000, "output_iter": 500}
     if takes(cls, "shuffle") or takes(cls, "temperature") or "RFM" in cls.__name__:
