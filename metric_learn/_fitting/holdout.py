@@ -43,8 +43,8 @@ def held_together(copies: Array, groups: Array | None = None) -> Array:
     n = len(copies)
     links = [_links(values) for values in (copies, groups) if values is not None]
     together = components(np.vstack(links), n)
-    if groups is not None and 2 * np.bincount(together).max() > n:
-        # Copies that chain most groups are commonplace, and will be in new groups too.
+    if groups is not None and 3 * np.bincount(together).max() > n:
+        # Copies that chain so many groups are commonplace: new groups will have them.
         return held_together(groups)
     return together
 

@@ -65,12 +65,16 @@ class Training:
 def _documents(labels: Labels, n: int, rng: Generator) -> Array:
     """Return the rows that can be on the right of a pair.
 
-    Those lie among the known ones, as they do where two tables were concatenated.
+    Where two tables were concatenated, those are the rows of one end.
     """
     first, second = labels.pairs.T
     rows = np.arange(n)
-    if not np.isin(first, second).any():
-        rows = np.setdiff1d(rows[second.min() : second.max() + 1], first)
+    if first.max() < second.min():
+        rows = rows[second.min() :]
+    elif first.min() > second.max():
+        rows = rows[: second.max() + 1]
+    elif not np.isin(first, second).any():
+        rows = np.setdiff1d(rows, first)
     return np.union1d(second, rng.permutation(rows)[:_MOST_UNPAIRED])
 
 

@@ -21,6 +21,7 @@ from .._data.units import point_units
 from .._fitting.bunches import warn_of_bunches
 from .._fitting.holdout import held_together
 from .._numerics.arrays import Array, pick
+from .._util.messages import warn
 from .ridge import Sample
 
 #: A column's unit is at least this share of its range, or a rare flag would be huge.
@@ -88,6 +89,11 @@ def read_table(X: Array, y: Array, weights: Array, groups: Array | None) -> Tabl
     if groups is None:
         rows, first = Rows(table.X), table.y.reshape(len(table.X), -1)[:, 0]
         warn_of_bunches(Labelled(rows, first))
+    elif y.ndim == 1 and len(np.unique(np.c_[y, groups], axis=0)) == len(np.unique(y)):
+        warn(
+            "Each class lies within one group, so no class of a new group can be "
+            "predicted, and the model will know nothing. Use finer groups."
+        )
     return table
 
 

@@ -71,10 +71,9 @@ def test_equal_rows_of_a_few_categories_are_separate_observations():
 
 
 def test_copies_join_groups_unless_they_join_most():
-    groups = np.repeat(np.arange(5), 2)
-    copies = np.array([0, 1, 1, 2, 3, 4, 5, 6, 7, 8])
-    assert held_together(copies, groups).tolist() == [0, 0, 0, 0, 1, 1, 2, 2, 3, 3]
-    assert np.array_equal(held_together(np.arange(10) % 2, groups), groups)
+    groups, copies = np.arange(20) // 2, np.r_[0, 1, 1, np.arange(2, 19)]
+    assert np.array_equal(held_together(copies, groups), np.maximum(groups - 1, 0))
+    assert np.array_equal(held_together(np.arange(20) % 2, groups), groups)
 
 
 def test_folds_keep_groups_whole_and_share_out_a_rare_class():
@@ -141,6 +140,12 @@ def test_with_groups_rfm_knows_that_it_knows_nothing(d):
     assert fooled.predict_proba(new).max(axis=1).mean() > 0.7
     honest = RFMClassifier().fit(X, y, groups=who)
     assert honest.predict_proba(new).max(axis=1).mean() < 0.62
+
+
+def test_rfm_says_if_the_groups_are_the_classes():
+    X, y = blobs()
+    with pytest.warns(UserWarning, match="Each class lies within one group"):
+        RFMClassifier().fit(X, y, groups=y)
 
 
 @pytest.mark.parametrize("n_centres", [None, 20])

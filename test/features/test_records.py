@@ -234,6 +234,12 @@ def test_spelling_and_containers_change_nothing():
         assert_close(new_scores(fit(table)), expected)
 
 
+@pytest.mark.parametrize("pairs", [[[0, 120]], [[120, 0]], [[0, 120], [121, 1]]])
+def test_a_match_or_two_suffice_to_search(pairs):
+    found = fit(TABLE, pairs).search(NEW_LEFT, NEW_RIGHT, 1)[1][:, 0]
+    assert np.mean(found // 2 == np.arange(80) // 2) > 0.95
+
+
 def test_kinds_can_be_named_and_codes_keep_their_zeros():
     zips = np.random.default_rng(0).integers(1000, 1030, 120)
     table = [LEFT.assign(zip=zips), RIGHT.assign(zip=[f"0{z}" for z in zips])]
