@@ -70,7 +70,7 @@ def takes_classes(cls):
 
 def is_slow(cls):
     """Tell whether the shared tests leave it to its own in ``make test-fast``."""
-    return bool(few_steps(cls)) or cls.__name__.startswith(("RFM", "SCML"))
+    return bool(few_steps(cls)) or cls.__name__.startswith(("LM", "RFM", "SCML"))
 
 
 def each(condition=lambda cls: True):

@@ -20,10 +20,10 @@ from .tokens import BITS
 
 #: A query follows its rarest tokens to at most this many records, so its cost is fixed.
 _BUDGET = 20_000
-#: This many times the wanted number are then compared by all their tokens.
-_SHORTLIST = 6
-#: The queries of one product.
-_BLOCK = 128
+#: This many more than are wanted are then compared by all their tokens.
+_SHORTLIST = 50
+#: The pairs that are shortlisted at once, and the queries that are scored at once.
+_BLOCK, _QUERIES = 8192, 1024
 #: Up to this size a gallery is scored whole. Beyond it, this many candidates at least.
 EXACT_GALLERY, _SEARCH_DEPTH = 5000, 100
 
@@ -85,7 +85,7 @@ class RecordIndex:
         spent = np.r_[0, np.cumsum(lengths[order])]
         rare.data[order[spent[1:] - spent[rare.indptr[rows]] > _BUDGET]] = 0
         rare.eliminate_zeros()
-        found, depth, shortlist = rare @ self._postings, _SHORTLIST * k, []
+        found, depth, shortlist = rare @ self._postings, _SHORTLIST + k, []
         for start, stop in pairwise(found.indptr):
             kept = np.argpartition(
                 -found.data[start:stop], min(depth, stop - start) - 1
@@ -106,7 +106,7 @@ class RecordIndex:
             return pairs + np.array([part.start, 0])
 
         if self._encoder.n_texts:
-            found += parallel_map(by_tokens, slices(n, _BLOCK))
+            found += parallel_map(by_tokens, slices(n, _BLOCK // (_SHORTLIST + k)))
         for gallery, Z in zip(self._galleries, _points(self._encoder, X), strict=True):
             nearest = nearest_in(gallery, Rows(Z), k)[1]
             found.append(np.column_stack([np.arange(n).repeat(k), nearest.ravel()]))
@@ -137,7 +137,7 @@ def search_index(
 ) -> tuple[Array, Array]:
     """Return the `k` best scores among each query's candidates, and their records."""
     n, scores, found = X.shape[0], [], []
-    for part in slices(n, 8 * _BLOCK):
+    for part in slices(n, _QUERIES):
         queries, size = X[part], part.stop - part.start
         # The first records fill up for a query that shares nothing with any.
         filling = np.column_stack(

@@ -69,9 +69,9 @@ def _documents(labels: Labels, n: int, rng: Generator) -> Array:
     """
     first, second = labels.pairs.T
     rows = np.arange(n)
-    if first.max() < second.min():
+    if first.max() < second.min() < n - _MINED:
         rows = rows[second.min() :]
-    elif first.min() > second.max():
+    elif first.min() > second.max() > _MINED:
         rows = rows[: second.max() + 1]
     elif not np.isin(first, second).any():
         rows = np.setdiff1d(rows, first)
