@@ -18,6 +18,7 @@ from ._infonce.corpus import MatchMoments
 from ._infonce.fit import Adapter
 from ._infonce.verdict import Verdict
 from ._neighborhood.coordinates import Coordinates
+from ._neighborhood.stochastic import Descent
 from ._open_set.embedding import Embedded
 from ._open_set.prototypes import Prototypes
 from ._open_set.threshold import Evidence, Probes
@@ -34,6 +35,7 @@ _RECORDS: dict[str, type] = {
     "Adam": Adam,
     "Adapter": Adapter,
     "Coordinates": Coordinates,
+    "Descent": Descent,
     "DualAveraging": DualAveraging,
     "Embedded": Embedded,
     "Evidence": Evidence,

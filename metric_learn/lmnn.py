@@ -7,7 +7,7 @@ target neighbours j (the nearest of its class) and all points l of other classes
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -22,13 +22,17 @@ from ._fitting.solver import Solver
 from ._fitting.stream import Progress, Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._neighborhood.coordinates import Coordinates
-from ._neighborhood.fit import fit_neighborhood, update_neighborhood
+from ._neighborhood.fit import (
+    StreamState,
+    fit_stochastic,
+    is_stochastic,
+    update_neighborhood,
+)
 from ._neighborhood.hinge import LMNNLoss, local_loss
 from ._neighborhood.margins import target_neighbors
-from ._neighborhood.partition import is_flat
-from ._neighborhood.problem import LOSS_FLOOR, LossMaker, NeighborhoodProblem, Shrinkage
+from ._neighborhood.old_streams import old_lmnn_loss
+from ._neighborhood.problem import LOSS_FLOOR, NeighborhoodProblem, Shrinkage
 from ._neighborhood.setup import load_sorted, starting_point
-from ._neighborhood.stochastic import is_stochastic
 from ._numerics.arrays import Array, Objective, as_float
 from ._solvers import Result
 from ._solvers.working_set import working_set_lbfgs
@@ -44,8 +48,9 @@ from .base_metric import MahalanobisMixin
 _WINDOW_POINTS, _LEAST_WINDOW, _MOST_WINDOW = 3000, 5, 20
 #: The weight of ``alpha='auto'``; a point has many hinges, so it exceeds NCA's.
 _AUTO_ALPHA = 10.0
-#: Its counterpart on batches, where the pull would flatten directions that k-NN needs.
-_BLEND = 0.25
+#: On local batches, the loss of a point beyond which it counts as an outlier.
+_CUSHION = 50.0
+_DEFAULT_TOL = 1e-3
 #: Up to these sizes the optimum costs less than a refinement of it does.
 _CHEAP_FEATURES, _CHEAP_POINTS = 64, 30_000
 _ACCEPTS = Accepts(dask=True, wide=True)
@@ -79,15 +84,15 @@ class LMNNProblem:
 
         def loss(L: Array) -> tuple[float, Array]:
             Z = W @ L.T.astype(W.dtype)
-            value, slopes = local_loss(Z, W if is_flat(L) else Z, labels, k, self.mu)
+            value, slopes = local_loss(Z, Z, labels, k, self.mu, _CUSHION)
             return value, as_float(slopes.T @ W)
 
         return loss
 
-    def with_loss(self, exact: LossMaker | None = None) -> NeighborhoodProblem:
+    def on_batches(self) -> NeighborhoodProblem:
         """Return the problem in the form that the shared solvers take."""
         return NeighborhoodProblem(
-            self.batch_loss, self.init, self.n_components, self.shrinkage, exact
+            self.batch_loss, self.init, self.n_components, self.shrinkage, _DEFAULT_TOL
         )
 
 
@@ -98,12 +103,7 @@ def _fit_pass(
     earlier: Array | None,
     guide: Array | None,
 ) -> Result[Array]:
-    if is_stochastic(data, problem.shrinkage, solver):
-        return fit_neighborhood(problem.with_loss(), data, solver, earlier)
-    shared = problem.with_loss(partial(problem.loss, guide))
-    if data.points.is_remote:
-        return fit_neighborhood(shared, data, solver, earlier)
-    coordinates, X, labels = load_sorted(shared, data, solver)
+    coordinates, X, labels = load_sorted(problem.on_batches(), data, solver)
     loss = problem.loss(guide, coordinates, X, labels)
     penalty = problem.shrinkage.penalty(coordinates, len(X))
     result = solver.run(
@@ -126,6 +126,11 @@ def fit_lmnn(
     n_passes: int,
 ) -> Result[Array]:
     """Return the components. Each later pass chooses its targets under the last's."""
+    shared = problem.on_batches()
+    if is_stochastic(shared, data, solver):
+        # Every step chooses the targets again, so passes are simply more effort.
+        longer = replace(solver, tol=solver.tol / n_passes**4)
+        return fit_stochastic(shared, data, longer, earlier)
     passes = [_fit_pass(problem, data, solver, earlier, guide=None)]
     for _ in range(n_passes - 1):
         last = passes[-1].solution
@@ -226,7 +231,7 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         "k": params.COUNT | params.DEPRECATED,
         "n_passes": params.COUNT,
     }
-    _stream_: Stream[Progress[Coordinates]] = Stream(Progress())
+    _stream_: Stream[StreamState] = Stream(0)
 
     def __init__(
         self,
@@ -271,11 +276,11 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
 
     def _settings(self, seed: Seed) -> tuple[LMNNProblem, Solver]:
         k = params.respell(self.k, self.n_neighbors)
-        shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA, free_scale=True, blend=_BLEND)
+        shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA, free_scale=True)
         problem = LMNNProblem(
             k, self.regularization, self.init, self.n_components, shrinkage
         )
-        return problem, Solver.batched(self, self.convergence_tol, seed)
+        return problem, Solver.batched(self, self.convergence_tol, seed, pooled=True)
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -300,7 +305,7 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         result = fit_lmnn(problem, data, solver, earlier, self.n_passes)
         self.components_ = result.solution
         self.labels_ = np.arange(data.target.max() + 1)
-        self._stream_ = Stream(Progress(len(data)))
+        self._stream_ = Stream(len(data))
         return self._record(result)
 
     @atomic
@@ -325,11 +330,15 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         problem, solver = self._settings(stream.seed)
         points = self._read_batch(X, _ACCEPTS, solver.batching)
         batch = classified(points, y, self.unlabeled)
-        shared = problem.with_loss()
-        result, progress = update_neighborhood(
+        shared = problem.on_batches()
+        if isinstance(stream.state, Progress):
+            shared = replace(
+                shared, loss=partial(old_lmnn_loss, problem.n_neighbors, problem.mu)
+            )
+        result, state = update_neighborhood(
             shared, batch, solver, self._earlier(), stream.state
         )
         self.components_ = result.solution
         self.labels_ = np.arange(batch.target.max() + 1)
-        self._stream_ = stream.then(progress)
+        self._stream_ = stream.then(state)
         return self._record_batch(result)

@@ -15,10 +15,9 @@ from numpy.typing import ArrayLike
 from ._data.labelled import Labelled
 from ._data.rows import Rows
 from ._fitting.solver import Solver
-from ._fitting.stream import Progress, Stream
+from ._fitting.stream import Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._neighborhood.coordinates import Coordinates
-from ._neighborhood.fit import fit_neighborhood, update_neighborhood
+from ._neighborhood.fit import StreamState, fit_neighborhood, update_neighborhood
 from ._neighborhood.problem import DEFAULT_TOL, NeighborhoodProblem, Shrinkage
 from ._neighborhood.softmax import softmax_objective
 from ._numerics.arrays import Array, Objective
@@ -124,7 +123,7 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         "init": params.one_of("auto", "pca", "identity", "random") | params.ARRAY,
         "tol": params.NON_NEGATIVE | params.NONE,
     }
-    _stream_: Stream[Progress[Coordinates]] = Stream(Progress())
+    _stream_: Stream[StreamState] = Stream(0)
     _target_scale_: float | None = None
 
     def __init__(
@@ -160,7 +159,7 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             mlkr_loss, self.init, self.n_components, shrinkage
         )
         tol = DEFAULT_TOL if self.tol is None else self.tol
-        return problem, Solver.batched(self, tol, seed)
+        return problem, Solver.batched(self, tol, seed, pooled=True)
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -183,7 +182,7 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         data, scale = _standardised(points, y)
         result = fit_neighborhood(problem, data, solver, self._earlier(self.warm_start))
         self.components_, self._target_scale_ = result.solution, scale
-        self._stream_ = Stream(Progress(len(data)))
+        self._stream_ = Stream(len(data))
         return self._record(result)
 
     @atomic
@@ -208,9 +207,9 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         problem, solver = self._settings(stream.seed)
         points = self._read_batch(X, _ACCEPTS, solver.batching)
         batch, scale = _standardised(points, y, self._target_scale_)
-        result, progress = update_neighborhood(
+        result, state = update_neighborhood(
             problem, batch, solver, self._earlier(), stream.state
         )
         self.components_, self._target_scale_ = result.solution, scale
-        self._stream_ = stream.then(progress)
+        self._stream_ = stream.then(state)
         return self._record_batch(result)

@@ -17,13 +17,12 @@ from numpy.typing import ArrayLike
 
 from ._data.classes import class_span
 from ._fitting.solver import Solver
-from ._fitting.stream import Progress, Stream
+from ._fitting.stream import Stream
 from ._mixins import _IterativeMixin, _SupervisedMixin
-from ._neighborhood.coordinates import Coordinates
-from ._neighborhood.fit import fit_neighborhood, update_neighborhood
+from ._neighborhood.fit import StreamState, fit_neighborhood, update_neighborhood
 from ._neighborhood.problem import DEFAULT_TOL, NeighborhoodProblem, Shrinkage
 from ._neighborhood.softmax import softmax_objective
-from ._numerics.arrays import Array, Objective
+from ._numerics.arrays import Array, Objective, narrow
 from ._typing import Init, Preprocessor, Seed, Self, SolverName
 from ._util import params
 from ._util.fitting import atomic
@@ -47,24 +46,30 @@ def _tile_loss(
     own = tile[:, span]
     sums = tile.dot(np.ones(tile.shape[1], tile.dtype))  # @ would hold the GIL
     mixed = labels[rows.start] != labels[rows.stop - 1]
-    same = (labels[rows, None] == labels[span]).astype(tile.dtype) if mixed else None
-    right = (
-        own.sum(axis=1) if same is None else np.einsum("ij,ij->i", own, same)
-    ) / sums
+    picked = own * (labels[rows, None] == labels[span]) if mixed else own.copy()
+    right = picked.dot(np.ones(picked.shape[1], tile.dtype)) / sums
     # Factoring p_i out of the slope leaves the other classes' columns untouched.
-    boost = 1 / np.where(right > 0, right, 1)[:, None]
-    own *= 1 - (boost if same is None else boost * same)
+    picked *= 1 / np.where(right > 0, right, 1)[:, None]
+    own -= picked
     if cushion == np.inf:
         return len(tile) - right.sum(dtype=float), -right / sums
+    chance = right.astype(float)
     # A point without classmates has nothing to pick, and counts for nothing.
-    losses = np.log((1 + cushion) / (right[right > 0] + cushion))
-    slopes = (1 + cushion) / (right + cushion)
-    return (1 + cushion) * losses.sum(dtype=float), -slopes * right / sums
+    losses = np.log1p((1 - chance) / (chance + cushion))[chance > 0]
+    slopes = ((1 + cushion) / (chance + cushion)).astype(tile.dtype)
+    return (1 + cushion) * losses.sum(), -slopes * right / sums
+
+
+def _cushion(loss: str, alpha: float | Literal["auto"]) -> float:
+    """Return the cushion. With the penalty, 'auto' tends to the published problem."""
+    if loss != "auto" or alpha == "auto" or alpha >= _AUTO_ALPHA:
+        return _CUSHIONS[loss]
+    return _CUSHIONS[loss] * _AUTO_ALPHA / float(alpha) if alpha else np.inf
 
 
 def nca_loss(X: Array, labels: Array, cushion: float = np.inf) -> Objective:
     """Return the loss of points that are sorted by class."""
-    return partial(softmax_objective, X, partial(_tile_loss, labels, cushion))
+    return partial(softmax_objective, X, partial(_tile_loss, narrow(labels), cushion))
 
 
 class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
@@ -139,7 +144,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         "tol": params.NON_NEGATIVE | params.NONE,
         "loss": params.one_of(*_CUSHIONS),
     }
-    _stream_: Stream[Progress[Coordinates]] = Stream(Progress())
+    _stream_: Stream[StreamState] = Stream(0)
 
     def __init__(
         self,
@@ -174,11 +179,10 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
 
     def _settings(self, seed: Seed) -> tuple[NeighborhoodProblem, Solver]:
         shrinkage = Shrinkage(self.alpha, _AUTO_ALPHA)
-        name = "errors" if self.loss == "auto" and self.alpha == 0 else self.loss
-        loss = partial(nca_loss, cushion=_CUSHIONS[name])
+        loss = partial(nca_loss, cushion=_cushion(self.loss, self.alpha))
         problem = NeighborhoodProblem(loss, self.init, self.n_components, shrinkage)
         tol = DEFAULT_TOL if self.tol is None else self.tol
-        return problem, Solver.batched(self, tol, seed)
+        return problem, Solver.batched(self, tol, seed, pooled=True)
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -201,7 +205,7 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         data = classified(points, y, self.unlabeled, lenient=True)
         result = fit_neighborhood(problem, data, solver, self._earlier(self.warm_start))
         self.components_ = result.solution
-        self._stream_ = Stream(Progress(len(data)))
+        self._stream_ = Stream(len(data))
         return self._record(result)
 
     @atomic
@@ -226,9 +230,9 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         problem, solver = self._settings(stream.seed)
         points = self._read_batch(X, _ACCEPTS, solver.batching)
         batch = classified(points, y, self.unlabeled)
-        result, progress = update_neighborhood(
+        result, state = update_neighborhood(
             problem, batch, solver, self._earlier(), stream.state
         )
         self.components_ = result.solution
-        self._stream_ = stream.then(progress)
+        self._stream_ = stream.then(state)
         return self._record_batch(result)

@@ -47,9 +47,11 @@ class Solver:
         return cls(type(learner).__name__, learner.max_iter, tol, seed, learner.verbose)
 
     @classmethod
-    def batched(cls, learner: _TakesBatches, tol: float, seed: Seed) -> Solver:
+    def batched(
+        cls, learner: _TakesBatches, tol: float, seed: Seed, *, pooled: bool = False
+    ) -> Solver:
         """Take `solver` and `batch_size` too."""
-        batching = Batching(learner.solver, learner.batch_size)
+        batching = Batching(learner.solver, learner.batch_size, pooled=pooled)
         return replace(cls.of(learner, tol, seed), batching=batching)
 
     def rng(self) -> Generator:

@@ -2,6 +2,6 @@
 
 Read `problem`, then `fit`. `setup` chooses the start (`init`) and the `coordinates`.
 The loss is that of `softmax`, or of `hinge`, which builds on `margins`. `stochastic`
-minimises it on `local_batches`, which `partition` cuts, and `remote` on a Dask array.
-GBLMNN adds `trees`.
+minimises it on `local_batches`, which `partition` cuts. `old_streams` serves pickles of
+earlier releases, and GBLMNN adds `trees`.
 """

@@ -17,6 +17,7 @@ from .._numerics.arrays import (
     Array,
     Objective,
     as_float,
+    narrow,
     slices,
     squared_norms,
     tiles,
@@ -44,31 +45,46 @@ def _all_distances(Z: Array) -> Array:
     return left @ right
 
 
+def _cushioned(losses: Array, cushion: float) -> tuple[float, Array]:
+    """Return the sum of ``cushion log(1 + loss / cushion)``, and the slope of each."""
+    if cushion == np.inf:
+        return losses.sum(), np.ones_like(losses)
+    return cushion * np.log1p(losses / cushion).sum(), cushion / (cushion + losses)
+
+
 def local_loss(
-    Z: Array, guide: Array, labels: Array, k: int, mu: float
+    Z: Array, guide: Array, labels: Array, k: int, mu: float, cushion: float = np.inf
 ) -> tuple[float, Array]:
     """Return the loss of a few points, and its gradient by each of them.
 
-    The targets are the `k` nearest of each one's class, as they lie in `guide`.
+    The targets are the `k` nearest of each one's class, as they lie in `guide`. Beyond
+    the `cushion`, a point's loss grows only as its logarithm, so that a few outliers
+    with hundreds of impostors do not decide the metric.
     """
     distances, each = _all_distances(Z), np.arange(len(Z))
-    same = labels[:, None] == labels
-    own = np.where(same, distances if guide is Z else _all_distances(guide), np.inf)
+    labels, far = narrow(labels), Z.dtype.type(np.finfo(Z.dtype).max / 4)
+    # Adding a mask is several times faster than np.where.
+    others = (labels[:, None] == labels) * far
+    own = (far - others) + (distances if guide is Z else _all_distances(guide))
+    others += distances
     own[each, each] = np.inf
-    targets = pop_smallest(own, k).T
-    exists = targets >= 0
+    targets = np.ascontiguousarray(pop_smallest(own, k).T)
+    exists = (targets >= 0) & (labels[targets] == labels)
     margins = MarginLoss(distances[each, targets], exists, mu)
-    others = np.where(same, np.inf, distances)
-    active = others < margins.reach[:, :, None]
-    counts = active.sum(axis=2, dtype=np.int32)
+    # From here on a point has a column, since sums down columns are the faster.
+    active = (others < margins.reach[:, None]).view(np.uint8)
+    counts = active.sum(axis=1, dtype=np.min_scalar_type(len(Z))).astype(float)
     W = active.sum(axis=0, dtype=np.min_scalar_type(k)).astype(Z.dtype)
-    hinge = np.vdot(counts, as_float(margins.reach)) - np.vdot(W, distances)
-    loss, pulls = margins.total(hinge, counts)
-    W *= margins.push
-    for aims, weights in zip(targets, pulls, strict=True):
-        W[each, aims] += weights
+    hinges = np.sum(counts * margins.reach, axis=0) - np.einsum(
+        "ij,ij->j", W, distances
+    )
+    losses, pulls = margins.each(hinges, counts)
+    loss, slopes = _cushioned(np.maximum(losses, 0), cushion)
+    W *= (margins.push * slopes).astype(Z.dtype)
+    for aims, weights in zip(targets, pulls * slopes, strict=True):
+        W[aims, each] += weights
     W = W + W.T
-    return loss, 2 * (W.sum(axis=1)[:, None] * Z - W @ Z)
+    return loss, 2 * (W.dot(np.ones(len(W), W.dtype))[:, None] * Z - W @ Z)
 
 
 def _margins(Z: Array, targets: Array, mu: float) -> MarginLoss:

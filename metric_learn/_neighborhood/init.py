@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import ndtr
 
 from .._data.labelled import Labelled
 from .._data.moments import centre, centre_groups
@@ -16,7 +17,6 @@ from .._numerics.linalg import (
     eigh,
     fix_signs,
     inverse_spread,
-    psd_root,
     with_rows,
     within_whitening,
 )
@@ -27,18 +27,14 @@ _PROBES, _NEIGHBORS = 400, 10
 #: The squared distance that a named start puts between the first and last of them.
 #: A softer start generalises better and converges sooner than a sharper one.
 _SHARPNESS = 0.6
-#: The variance of the Euclidean part of a soft LDA start, relative to the rest.
-_EUCLIDEAN_SHARE = 0.3
 #: A start is judged more sharply than it begins, like the k-NN that it will serve.
-_JUDGING_SHARPNESS = 3
+_JUDGING_SHARPNESS = 5
+#: Errors that differ by less, in the sum of their squares, are tied.
+_TIE = 1e-6
+#: The variance for each feature that the plain distance adds to the classes' own.
+_EUCLIDEAN_SHARE = 0.3
 #: Columns whose spreads are within this factor count as standardised already.
 _EVEN_SPREAD = 1.1
-#: The points that LDA needs for each feature, for its directions to be worth a try.
-_LDA_POINTS = 10
-#: And in all, so that a third can be spared as probes.
-_LDA_LEAST = 500
-#: A soft LDA start has spent the easy gains already, so it must lead by this factor.
-_LDA_HANDICAP = 1.2
 
 
 @dataclass(frozen=True)
@@ -55,31 +51,64 @@ class Start:
     matrix: Array
 
 
-def _probes(n: int) -> Array:
-    count = min(n if n <= _LDA_LEAST else n // 3, _PROBES)
-    return np.linspace(0, n - 1, count).astype(int)
+def _neighborhoods(Z: Array) -> tuple[float, Array, Array, Array]:
+    """Return the factor that makes a softmax span a few neighbours of these points.
 
-
-def _probe(Z: Array, target: Array) -> tuple[float, float]:
-    """Return a scale at which a softmax spans a few neighbours, and its error."""
-    probes = _probes(len(Z))
-    k = min(_NEIGHBORS, len(Z) - 1)
-    norms = squared_norms(Z)
+    Also return the points that were probed, their neighbours, and by how much the
+    squared distance of each exceeds the nearest one's after scaling.
+    """
+    probes = np.linspace(0, len(Z) - 1, min(len(Z), _PROBES)).astype(int)
+    k, norms = min(_NEIGHBORS, len(Z) - 1), squared_norms(Z)
     neighbors, gaps = nearest_rows(Z[probes], Z, k, own=probes)
     gaps -= gaps.min(axis=1, keepdims=True)
     # Duplicate points leave no gap between neighbours, other than rounding.
     widths = gaps.max(axis=1)
     widths = widths[widths > 1e-12 * norms[probes]]
     width = np.median(widths) if len(widths) else norms.mean()
-    if not width > 0:  # this start maps all the points to one
-        return 1.0, np.inf
-    weights = np.exp(-_JUDGING_SHARPNESS * gaps / width)
+    factor = _SHARPNESS / width if width > 0 else 1.0
+    return factor**0.5, probes, neighbors, factor * gaps
+
+
+def softened(L: Array, X: Array) -> Array:
+    """Return the map `L`, scaled as the named starts are."""
+    return _neighborhoods(centre(X)[1] @ L.T)[0] * L
+
+
+def leading_rows(L: Array, X: Array, k: int) -> Array:
+    """Return the map to the first `k` principal axes of the points under `L`."""
+    Z = centre(X)[1] @ L.T
+    return eigh(Z.T @ Z)[1][:, :k].T @ L
+
+
+def _judged(Z: Array, target: Array) -> tuple[float, Array]:
+    """Return the factor for these points, and the leave-one-out error of each probe."""
+    factor, probes, neighbors, gaps = _neighborhoods(Z)
+    weights = np.exp(-_JUDGING_SHARPNESS * gaps)
     weights /= weights.sum(axis=1, keepdims=True)
     if target.dtype.kind != "f":
-        error = np.sum(weights * (target[neighbors] != target[probes, None]))
-    else:
-        error = np.sum((np.sum(weights * target[neighbors], 1) - target[probes]) ** 2)
-    return width**-0.5, error
+        return factor, np.sum(weights * (target[neighbors] != target[probes, None]), 1)
+    return factor, (np.sum(weights * target[neighbors], 1) - target[probes]) ** 2
+
+
+def _standard_scale(X: Array) -> Array:
+    """Return factors that give the columns one spread, and 1 if constant."""
+    inverse = inverse_spread(np.einsum("ij,ij->j", X, X))
+    return np.maximum(inverse / inverse[inverse > 0].min(), 1)
+
+
+def _blended_scale(X: Array, target: Array) -> Array:
+    """Return factors between the columns as given and standardised.
+
+    Each of the two counts by the chance that its neighbours predict better. Picking
+    the winner would make the model jump when they are close.
+    """
+    standard = _standard_scale(X)
+    if standard.max() <= _EVEN_SPREAD:
+        return np.ones(len(standard))
+    (a, errors_a), (b, errors_b) = _judged(X, target), _judged(X * standard, target)
+    lead = errors_a - errors_b
+    z = lead.sum() / np.sqrt(lead @ lead + _TIE)
+    return np.sqrt(ndtr(-z) + ndtr(z) * (b / a * standard) ** 2)
 
 
 def _principal_axes(U: Array, span: bool) -> tuple[Array, Array]:
@@ -92,73 +121,50 @@ def _principal_axes(U: Array, span: bool) -> tuple[Array, Array]:
     return np.maximum(variances, 0), axes
 
 
-def _discriminants(X: Array, labels: Array) -> tuple[Array, Array]:
-    """Return Fisher's directions as rows, and the share of variance between classes."""
-    (_, X), (_, _, within) = centre(X), centre_groups(X, labels)
-    n, d = X.shape
+def _class_scatters(U: Array, labels: Array, variances: Array) -> tuple[Array, Array]:
+    """Return the covariance within the classes, and overall, on principal axes."""
+    within = centre_groups(U, labels)[2]
     # Rotated data hides its constant directions in rounding, so a ridge is a must.
-    ridge = np.eye(d) * np.vdot(X, X) / n
-    ratios, directions = within_whitening(within.T @ within + ridge, X.T @ X + ridge)
-    return directions.T, np.maximum(1 - 1 / ratios, 0)
+    ridge = np.eye(len(variances)) * variances.sum() / len(U)
+    return within.T @ within / len(U) + ridge, np.diag(variances) + ridge
 
 
-def _soft_discriminants(X: Array, labels: Array) -> Array:
-    """Weigh each of Fisher's directions by how much of its variance classes explain."""
-    # The probes are left out, so that they judge this start as new points would.
-    others = np.delete(np.arange(len(X)), _probes(len(X)))
-    directions, explained = _discriminants(X[others], labels[others])
-    L = np.sqrt(explained)[:, None] * directions
-    # Some Euclidean distance stays, for the structure that class means do not show.
-    plain = _EUCLIDEAN_SHARE * np.sum((X @ L.T) ** 2) / np.vdot(X, X)
-    return psd_root(L.T @ L + plain * np.eye(len(L.T)))
+def _class_aware(U: Array, labels: Array, variances: Array, n_features: int) -> Array:
+    """Return a root of the plain metric plus Fisher's directions.
+
+    Each of those counts by the share of its variance that the classes explain, which
+    is what the difference of the two inverse covariances amounts to.
+    """
+    within, overall = _class_scatters(U, labels, variances)
+    plain = _EUCLIDEAN_SHARE * n_features / variances.sum()
+    metric = np.linalg.inv(within) + np.diag(plain - 1 / np.diag(overall))
+    return np.linalg.cholesky(metric).T
 
 
 def _named_start(
     init: str,
-    X: Array,
-    column_scale: Array,
+    U: Array,
     target: Array,
+    variances: Array,
+    axes: Array,
     k: int,
-    span: bool,
     rng: Generator,
-) -> tuple[Array, Array, Array, float]:
-    """Return the axes, variances and matrix of a start, and its error."""
-    U = X * column_scale
-    variances, axes = _principal_axes(U, span)
-    U = U @ axes
-    if init == "identity":
-        start = axes[:k]
-    elif init == "pca":
-        start = np.eye(k, len(variances))
-    elif init == "lda":
-        start = with_rows(_discriminants(U, target)[0], k)
-    elif init == "soft lda":
-        start = with_rows(_soft_discriminants(U, target), k)
-    else:
-        start = rng.standard_normal((k, len(variances)))
-        start = np.linalg.qr(start.T)[0].T if k <= len(variances) else start
-    Z = U if k == X.shape[1] and init in ("identity", "pca") else U @ start.T
-    scale, error = _probe(Z, target)
-    error *= _LDA_HANDICAP if init == "soft lda" else 1
-    return column_scale[:, None] * axes, variances, scale * start, error
-
-
-def _standard_scale(X: Array) -> Array:
-    """Return factors that give the columns one spread, and 1 if constant."""
-    inverse = inverse_spread(np.einsum("ij,ij->j", X, X))
-    return np.maximum(inverse / inverse[inverse > 0].min(), 1)
-
-
-def _auto_starts(X: Array, classes: bool, k: int) -> list[tuple[str, Array]]:
-    """Return the starts that are worth comparing, each with its column scales."""
-    (n, d), standard = X.shape, _standard_scale(X)
-    names = ["identity"] if k == d else ["pca", "lda"] if classes else ["pca"]
-    starts = [(name, standard if name == "lda" else np.ones(d)) for name in names]
-    if standard.max() > _EVEN_SPREAD:
-        starts.append((names[0], standard))
-    if classes and n > max(_LDA_LEAST, _LDA_POINTS * d):
-        starts.append(("soft lda", standard))
-    return starts
+) -> Array:
+    """Return the `k` rows of a map of `U`, the points on their principal `axes`."""
+    n_features, rank = axes.shape
+    if init == "auto" and target.dtype.kind != "f":
+        L = _class_aware(U, target, variances, n_features)
+        return leading_rows(L, U, k) if k < rank else with_rows(L, k)
+    if init == "lda":
+        return with_rows(
+            within_whitening(*_class_scatters(U, target, variances))[1].T, k
+        )
+    if init == "random":
+        L = rng.standard_normal((k, rank))
+        return np.linalg.qr(L.T)[0].T if k <= rank else L
+    if init == "identity" or (init == "auto" and k == n_features):
+        return axes[:k]
+    return np.eye(k, rank)
 
 
 def choose_start(
@@ -185,11 +191,13 @@ def choose_start(
         return Start(mean, scale[:, None] * axes, variances, (init / scale) @ axes)
     units = point_units(Labelled(Rows(X), target))
     X *= units
-    starts = [(init, _standard_scale(X) if init == "lda" else ones)]
     if init == "auto":
-        starts = _auto_starts(X, target.dtype.kind != "f", n_components)
-    args = target, n_components, span, rng
-    candidates = (_named_start(name, X, scale, *args) for name, scale in starts)
-    axes, variances, matrix, _ = min(candidates, key=lambda candidate: candidate[-1])
-    axes = invertible(units)[:, None] * axes
-    return Start(mean, axes, variances, np.sqrt(_SHARPNESS) * matrix)
+        scale = _blended_scale(X, target)
+    else:
+        scale = _standard_scale(X) if init == "lda" else ones
+    X *= scale
+    variances, axes = _principal_axes(X, span)
+    U = X @ axes
+    matrix = _named_start(init, U, target, variances, axes, n_components, rng)
+    axes = (invertible(units) * scale)[:, None] * axes
+    return Start(mean, axes, variances, softened(matrix, U))

@@ -20,14 +20,8 @@ from .partition import is_flat, partition
 #: Makes an objective of projected points and their targets, sorted by class.
 Loss: TypeAlias = Callable[[Array, Array], Objective]
 
-#: The local batches of a full step. Their cost is quadratic, so several beat one.
-_PER_STEP = 4
-#: Fewer points have no neighbours to speak of, and more pairs would fill the memory.
-_LEAST_SIZE, _MOST_SIZE = 16, 1024
-#: They are cut from a pool of this many, which bounds the memory and the density.
+#: Local batches are cut from a pool of this many, which bounds the memory.
 _POOL = 64
-#: One batch in this many is of random groups, so that every class stays in touch.
-_RANDOM_EVERY = 8
 #: A smaller class would leave many of its points without a classmate in their batch.
 _SMALL_CLASS = 8
 
@@ -53,10 +47,10 @@ def _places(X: Array, groups: Classes) -> Array:
 
 
 class LocalBatches:
-    """Random batches, each of which stands for all the rows.
+    """Random batches, each of which estimates the loss of all the rows.
 
-    A step has `size` of at most `most` points. Neighbours are sought within its local
-    batches, whose points are mostly near under the current map.
+    A step has `per_step` local batches of `size` points, which are near one another
+    under the current map, unless that is flat. Neighbours are sought within each.
     """
 
     def __init__(
@@ -64,45 +58,44 @@ class LocalBatches:
         loss: Loss,
         coordinates: Coordinates,
         data: Labelled,
-        groups: Classes,
         size: int,
-        most: int,
+        per_step: int,
         rng: Generator,
     ) -> None:
         self._loss, self._coordinates, self._data = loss, coordinates, data
-        self._groups, self._rng = groups, rng
-        self._per_step = max(round(_PER_STEP * size / most), -(-size // _MOST_SIZE))
-        self._size = max(_LEAST_SIZE, size // self._per_step)
+        self._size, self._per_step, self._rng = size, per_step, rng
+        self._groups = groups_of(data.target, rng)
         self._waiting: list[Array] = []
-        self._drawn = 0
-        self._refill()
+        self._y = data.target[:0]
 
     def _refill(self) -> None:
         rows = self._groups.draw_batch(_POOL * self._size, self._rng)
-        blocks = self._data.points.select(rows).map(self._coordinates.project)
-        self._X, self._y = (
-            np.vstack(blocks.map(_listed).reduce()),
-            self._data.target[rows],
-        )
+        # Dask and memmaps read rows far faster in the order in which they are stored.
+        stored, places = np.unique(rows, return_inverse=True)
+        blocks = self._data.points.select(stored).map(self._coordinates.project)
+        self._X = np.vstack(blocks.map(_listed).reduce())[places]
+        self._y = self._data.target[rows]
         self._pool = groups_of(self._y, self._rng)
         self._places = _places(self._X, self._pool)
 
+    def _cut(self, A: Array) -> list[Array]:
+        if not is_flat(A):
+            return partition(self._places, A, self._size, self._rng)
+        runs = range(0, len(self._y), self._size)
+        return [self._pool.draw_batch(self._size, self._rng) for _ in runs]
+
     def _next(self, A: Array) -> tuple[Array, Array]:
         if not self._waiting:
-            if self._drawn and len(self._X) < len(self._data):
+            if len(self._y) < len(self._data):
                 self._refill()
-            self._waiting = partition(self._places, A, self._size, self._rng)
-        near, self._drawn = self._waiting.pop(), self._drawn + 1
-        if self._drawn % _RANDOM_EVERY and not is_flat(A):
-            rows = near
-        else:
-            rows = self._pool.draw_batch(self._size, self._rng)
+            self._waiting = self._cut(A)
+        rows = self._waiting.pop()
         return self._X[rows], self._y[rows]
 
-    def draw(self, A: Array) -> Objective:
-        """Return the objective of the next step, which is cut under the map `A`."""
+    def draw(self, A: Array, n_rows: float) -> Objective:
+        """Return the next estimate of the loss of `n_rows`, cut under the map `A`."""
         batches = [self._next(A) for _ in range(self._per_step)]
-        weight = len(self._data) / sum(len(y) for _, y in batches)
+        weight = n_rows / sum(len(y) for _, y in batches)
 
         def objective(A: Array) -> tuple[float, Array]:
             loss, gradient = total(parallel_map(lambda c: self._loss(*c)(A), batches))

@@ -127,7 +127,14 @@ class MarginLoss:
         hinge = np.vdot(as_float(per_target), reach) - as_float(per_pair) @ distances
         return hinge, per_target, per_pair
 
+    def each(self, hinges: Array | float, per_target: Array) -> tuple[Array, Array]:
+        """Return each point's loss, given its `hinges`, and the derivatives by d_ij."""
+        mu, pulls = self._mu, np.sum((self.reach - 1) * self._exists, 0, dtype=float)
+        return mu * pulls + (1 - mu) * hinges, (
+            mu + (1 - mu) * per_target
+        ) * self._exists
+
     def total(self, hinge: float, per_target: Array) -> tuple[float, Array]:
-        """Return the loss and its derivative by each d_ij, given all the `hinges`."""
-        mu, pull = self._mu, np.sum(self.reach[self._exists] - 1, dtype=float)
-        return mu * pull + (1 - mu) * hinge, (mu + (1 - mu) * per_target) * self._exists
+        """Return the same for all the points, given the sum of all the `hinges`."""
+        losses, slopes = self.each(0.0, per_target)
+        return losses.sum() + (1 - self._mu) * hinge, slopes

@@ -1,6 +1,7 @@
 """Cut points into sets of near neighbours."""
 
 from collections.abc import Iterator
+from math import ceil
 
 import numpy as np
 from numpy.random import Generator
@@ -19,24 +20,24 @@ def is_flat(L: Array) -> bool:
 
 
 def partition(X: Array, L: Array, size: int, rng: Generator) -> list[Array]:
-    """Return sorted runs of about `size` rows, which are close under the map `L`.
+    """Return sorted sets of `size` rows each, which are close under the map `L`.
 
     The points are halved again and again, across a random direction of large spread.
+    The halves overlap where the rows do not divide evenly.
     """
     L = L.astype(X.dtype)
 
-    def cut(rows: Array, n_parts: int) -> Iterator[Array]:
-        if n_parts < 2:
+    def cut(rows: Array) -> Iterator[Array]:
+        n_parts = ceil(len(rows) / size)
+        if n_parts == 1:
             yield np.sort(rows)
             return
         some = X[rows[rng.integers(len(rows), size=_SAMPLE)]]
         Z = (some - some.mean(axis=0)) @ L.T
-        keys = X.take(rows, axis=0) @ (Z @ Z[0] @ Z @ L)
-        first = n_parts // 2
-        middle = len(rows) * first // n_parts
-        rows = rows[np.argpartition(keys, middle)]
-        yield from cut(rows[:middle], first)
-        yield from cut(rows[middle:], n_parts - first)
+        rows = rows[np.argsort(X.take(rows, axis=0) @ (Z @ Z[0] @ Z @ L))]
+        lower = n_parts // 2
+        yield from cut(rows[: lower * size])
+        yield from cut(rows[(lower - n_parts) * size :])
 
-    parts = list(cut(np.arange(len(X)), round(len(X) / size)))
+    parts = list(cut(np.arange(len(X))))
     return [parts[i] for i in rng.permutation(len(parts))]

@@ -1,8 +1,5 @@
 """From validated rows to the coordinates of a fit, and the point that it starts at."""
 
-from numpy.random import Generator
-
-from .._data.classes import Classes
 from .._data.labelled import Labelled
 from .._data.sampling import canonical_classes, canonical_order
 from .._fitting.solver import Solver
@@ -13,11 +10,9 @@ from .coordinates import Coordinates
 from .init import choose_start
 from .problem import NeighborhoodProblem
 
-#: The fewest points from which a start is chosen, however small the batches.
-_START_SAMPLE = 256
 _IN_MEMORY = (
     "Reduce them first with PCA or TruncatedSVD. Or, with fewer rows than features, "
-    "set n_components and call fit with solver='lbfgs' on an array in memory."
+    "set n_components and call fit with solver='lbfgs'."
 )
 
 
@@ -39,7 +34,9 @@ def load_sorted(
 ) -> tuple[Coordinates, Array, Array]:
     """Return the coordinates, and all the points and targets in a canonical order."""
     X, y = read_sorted(data)
-    return make_coordinates(problem, X, y, solver, len(X), span=True), X, y
+    init, n_components = checked_init(problem, X.shape, solver.name, span=True)
+    start = choose_start(X, y, init, n_components, solver.rng(), span=True)
+    return Coordinates.around(start, problem.shrinkage.damping(len(X))), X, y
 
 
 def starting_point(coordinates: Coordinates, earlier: Array | None) -> Array:
@@ -54,37 +51,14 @@ def starting_point(coordinates: Coordinates, earlier: Array | None) -> Array:
     return coordinates.parameters(earlier)
 
 
-def make_coordinates(
-    problem: NeighborhoodProblem,
-    X: Array,
-    y: Array,
-    solver: Solver,
-    n_rows: float,
-    *,
-    span: bool,
-) -> Coordinates:
-    """Make the coordinates for `n_rows` points from those given, sorted by class."""
-    init, n_components = check_init(problem.init, problem.n_components, X.shape[1])
+def checked_init(
+    problem: NeighborhoodProblem, shape: tuple[int, ...], name: str, *, span: bool
+) -> tuple[str | Array, int]:
+    """Return `init` and `n_components`, if a map this wide is affordable."""
+    n_features = shape[1]
+    init, n_components = check_init(problem.init, problem.n_components, n_features)
     if not span:
-        check_width(X.shape[1], f"{solver.name} on batches", _IN_MEMORY)
-    elif max(n_components, min(X.shape)) == X.shape[1]:
-        check_width(X.shape[1], solver.name, _IN_MEMORY)
-    # The penalty is stiffest where the data has least variance.
-    damping = problem.shrinkage.damping(n_rows)
-    if not span:  # and a sample underrates the least variances
-        damping += X.shape[1] / len(X)
-    start = choose_start(X, y, init, n_components, solver.rng(), span=span)
-    return Coordinates.around(start, damping)
-
-
-def sampled_coordinates(
-    problem: NeighborhoodProblem,
-    data: Labelled,
-    groups: Classes,
-    solver: Solver,
-    rng: Generator,
-    n_rows: float,
-) -> Coordinates:
-    rows = groups.draw_batch(max(solver.batching.size, _START_SAMPLE), rng)
-    X, y = data.points.select(rows).read(), data.target[rows]
-    return make_coordinates(problem, X, y, solver, n_rows, span=False)
+        check_width(n_features, f"{name} on batches", _IN_MEMORY)
+    elif max(n_components, min(shape)) == n_features:
+        check_width(n_features, name, _IN_MEMORY)
+    return init, n_components

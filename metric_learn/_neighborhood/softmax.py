@@ -34,7 +34,7 @@ def softmax_objective(X: Array, tile_loss: TileLoss, L: Array) -> tuple[float, A
     def evaluate(rows: slice) -> tuple[float, Array, Array]:
         tile = left[rows] @ right
         mask_self(tile, rows, everyone, -np.inf)
-        tile -= tile.max(axis=1, keepdims=True)
+        tile -= tile[np.arange(len(tile)), tile.argmax(axis=1), None]  # beats max
         decay(tile)
         mask_self(tile, rows, everyone, 0)
         loss, factor = tile_loss(tile, rows)

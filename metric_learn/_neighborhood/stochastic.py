@@ -1,85 +1,166 @@
-"""Minimise the loss on local batches."""
+"""Minimise the loss on local batches: the one loop of `fit` and `partial_fit`."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
 
 import numpy as np
+from numpy.random import Generator
 
-from .._data.blocks import penalised
 from .._data.labelled import Labelled
-from .._data.rows import Rows
 from .._fitting.solver import Solver
-from .._numerics.arrays import Array, Objective
+from .._numerics.arrays import Array
 from .._solvers import Result
-from .._solvers.momentum import ROUND, cooled_descent
+from .._solvers.momentum import ROUND, momentum_descent
+from .._solvers.result import Report, ignore
+from .coordinates import Coordinates
+from .init import Start, choose_start, leading_rows, softened
 from .local_batches import LocalBatches, groups_of
 from .partition import is_flat
-from .problem import LOSS_FLOOR, NeighborhoodProblem, Shrinkage
-from .setup import make_coordinates, read_sorted, starting_point
+from .problem import NeighborhoodProblem
+from .setup import checked_init, starting_point
 
-#: With more points or values, batches are faster than L-BFGS, and overfit less.
-_EXACT_POINTS, _EXACT_VALUES = 500, 25_000
-#: The points that set up a fit on batches: enough to judge LDA's start.
+#: The points that the start is made from: this many a feature, within bounds.
 _SETUP_PER_FEATURE, _LEAST_SETUP, _MOST_SETUP = 20, 2048, 12_000
-#: Its steps cool down over this many passes over the data, within bounds on the rounds.
-_PASSES, _LEAST_ROUNDS, _MOST_ROUNDS = 10, 4, 16
-#: A batch is at most this share of the data.
-_BATCH_SHARE = 1 / 3
-#: The factors that are tried on a start of the user's.
-_SCALES = 3.0 ** np.arange(-10, 5)
+#: The usual effort is this many passes over the data, within bounds on the iterations.
+_PASSES, _LEAST_ROUNDS, _MOST_ROUNDS = 8, 6, 32
+#: The loss is computed in float32, which resolves no smaller tolerance.
+_LEAST_TOL = 1e-7
+#: The local batches of a full step. Their cost is quadratic, so several beat one.
+_PER_STEP = 4
+#: Fewer points have no neighbours to speak of, and more pairs would fill the memory.
+_LEAST_SIZE, _MOST_SIZE = 16, 1024
+#: The first step on one feature, as a share of the parameters' length.
+_FIRST_LENGTH = 0.22
+#: A map to fewer dimensions has poor local minima, so it starts from one of this many.
+_WIDER = 16
 
 
-def is_stochastic(data: Labelled, shrinkage: Shrinkage, solver: Solver) -> bool:
-    """Tell whether these points are fitted on random batches."""
-    if shrinkage.alpha == 0:  # which asks for the published optimum, if affordable
-        return solver.batching.applies_to(data.points)
-    n, d = data.points.shape
-    most = _EXACT_POINTS if n * min(n, d) <= _EXACT_VALUES else 0
-    return replace(solver.batching, max_points=most).applies_to(data.points)
+@dataclass(frozen=True)
+class Descent:
+    """The rows `seen` so far, and the solver's `parameters` in their `coordinates`."""
+
+    seen: float
+    coordinates: Coordinates
+    parameters: Array
+
+    def components(self) -> Array:
+        """Return the map that the parameters stand for."""
+        return self.coordinates.components(self.parameters)
 
 
-def fit_stochastic(
-    problem: NeighborhoodProblem, data: Labelled, solver: Solver, earlier: Array | None
-) -> Result[Array]:
-    n, rng = len(data), solver.rng()
-    if loaded := not solver.batching.applies_to(data.points):
-        # Up to here a default fit is repeatable, whatever the seed and the order.
-        X, y = read_sorted(data)
-        data = Labelled(Rows(X), y)
-        rng = np.random.default_rng(0) if solver.random_state is None else rng
-    groups = groups_of(data.target, rng)
-    d = data.points.n_features
-    sample = min(max(_SETUP_PER_FEATURE * d, _LEAST_SETUP), _MOST_SETUP)
-    wide = loaded and d > min(n, sample)
-    rows = groups.draw_batch(n if wide else sample, rng)
-    X, y = data.points.select(rows).read(), data.target[rows]
-    coordinates = make_coordinates(problem, X, y, solver, n, span=wide)
-    size = min(most := solver.batching.size, ceil(_BATCH_SHARE * n))
-    batches = LocalBatches(problem.loss, coordinates, data, groups, size, most, rng)
-    penalty = problem.shrinkage.penalty(coordinates, n)
-    # One short descent stays near its start unasked, and the penalty costs d³ a step.
-    free = problem.shrinkage.alpha == "auto" and earlier is None
+@dataclass(frozen=True)
+class Plan:
+    """The iterations, a step's local batches, and the length of the first step."""
 
-    def draw(A: Array) -> Objective:
-        return batches.draw(A) if free else penalised(batches.draw(A), penalty)
+    n_rounds: int
+    size: int
+    per_step: int
+    first_length: float
 
-    start = starting_point(coordinates, earlier)
-    if solver.max_iter and earlier is None and not isinstance(problem.init, str):
-        # A given start may be so sharp that its gradient is all noise.
-        first = draw(start)
-        start = min((scale * start for scale in _SCALES), key=lambda A: first(A)[0])
+    @classmethod
+    def of(cls, shape: tuple[int, ...], batch_size: int, effort: float) -> Plan:
+        """Plan for `effort` times the usual steps, shorter and on larger batches."""
+        n, d = shape[0], min(shape)
+        size = np.clip(batch_size // _PER_STEP, _LEAST_SIZE, _MOST_SIZE)
+        n_local = _PASSES * n / size
+        per_step = np.clip(
+            n_local // (_LEAST_ROUNDS * ROUND), 1, max(batch_size // size, 1)
+        )
+        n_rounds = np.clip(n_local / (per_step * ROUND), _LEAST_ROUNDS, _MOST_ROUNDS)
+        return cls(
+            ceil(effort * n_rounds),
+            int(np.clip(size * effort**0.5, _LEAST_SIZE, _MOST_SIZE)),
+            int(per_step),
+            # With more features, more of a batch's gradient is noise.
+            _FIRST_LENGTH * d**-0.25 / max(effort, 1) ** 0.5,
+        )
+
+    def times(self, factor: float) -> Plan:
+        """Multiply both the number of the steps and their length."""
+        return replace(
+            self,
+            n_rounds=ceil(factor * self.n_rounds),
+            first_length=factor * self.first_length,
+        )
+
+
+def plan_for(
+    problem: NeighborhoodProblem, data: Labelled, state: Descent, solver: Solver
+) -> Plan:
+    """Return the plan. A sixteenth of the tolerance doubles the effort."""
+    effort = (problem.default_tol / max(solver.tol, _LEAST_TOL)) ** 0.25
+    plan = Plan.of(data.points.shape, solver.batching.size, effort)
     # A flat map has few parameters to overfit with, and more local minima to leave.
-    rounds = round(_PASSES * n / (size * ROUND)) * (1 + 2 * is_flat(start))
-    result = solver.run(
-        cooled_descent,
-        draw,
-        start,
-        coordinates.spreads(),
-        n_rounds=min(max(rounds, _LEAST_ROUNDS), _MOST_ROUNDS),
-        tol=solver.tol,
-        floor=LOSS_FLOOR * n,
+    boldness = 2 if is_flat(state.parameters) else 1
+    # A stream's batch moves the map by its share of all the rows so far.
+    return plan.times(boldness * (len(data) / state.seen) ** 0.5)
+
+
+def descend(
+    problem: NeighborhoodProblem,
+    data: Labelled,
+    state: Descent,
+    plan: Plan,
+    rng: Generator,
+    *,
+    max_iter: int,
+    report: Report = ignore,
+) -> Result[Descent]:
+    """Follow the plan on `data`, whose rows stand for all that were seen."""
+    coordinates = state.coordinates
+    batches = LocalBatches(
+        problem.loss, coordinates, data, plan.size, plan.per_step, rng
     )
-    A = result.solution
-    if free and solver.max_iter:
-        A = problem.shrinkage.blended(A, start, coordinates.project(X[::4]), n)
-    return result.with_solution(coordinates.components(A))
+    result = momentum_descent(
+        partial(batches.draw, n_rows=state.seen),
+        problem.shrinkage.penalty(coordinates, state.seen),
+        state.parameters,
+        # Whitening alone would hurry the weak directions, which hold mostly noise.
+        np.sqrt(coordinates.spreads()),
+        first_length=plan.first_length,
+        n_rounds=plan.n_rounds,
+        max_iter=max_iter,
+        report=report,
+    )
+    return result.with_solution(replace(state, parameters=result.solution))
+
+
+def begin(
+    problem: NeighborhoodProblem,
+    data: Labelled,
+    solver: Solver,
+    earlier: Array | None,
+    rng: Generator,
+    *,
+    span: bool,
+) -> Descent:
+    """Choose the coordinates and the start, from a sample of the rows.
+
+    With `span`, data of more features than rows is confined to its span.
+    """
+    n, d = data.points.shape
+    n_sample = min(max(_SETUP_PER_FEATURE * d, _LEAST_SETUP), _MOST_SETUP)
+    span = span and d > min(n, n_sample)
+    init, n_components = checked_init(problem, (n, d), solver.name, span=span)
+    rows = groups_of(data.target, rng).draw_batch(n if span else n_sample, rng)
+    X, y = data.points.select(rows).read(), data.target[rows]
+
+    def at(start: Start) -> Descent:
+        # A sample underrates the least variances.
+        damping = problem.shrinkage.damping(n) + len(start.variances) / len(X)
+        coordinates = Coordinates.around(start, damping)
+        return Descent(n, coordinates, starting_point(coordinates, earlier))
+
+    fresh, wider = earlier is None and solver.max_iter > 0, min(_WIDER, d)
+    if fresh and isinstance(init, str) and init == "auto" and n_components < wider:
+        state = at(choose_start(X, y, init, wider, rng, span=span))
+        plan = plan_for(problem, data, state, solver)
+        wide = descend(problem, data, state, plan, rng, max_iter=solver.max_iter)
+        init = leading_rows(wide.solution.components(), X, n_components)
+    if fresh and not isinstance(init, str):
+        # It may be so sharp that its gradient is all noise.
+        init = softened(init, X)
+    return at(choose_start(X, y, init, n_components, rng, span=span))

@@ -16,13 +16,8 @@ _MOMENTUM = 0.7
 _NORM_DECAY = 0.9
 #: A smaller gradient is only rounding, and must not be blown up to a full step.
 _SILENT = 1e-8
-#: The steps that count as one iteration of `cooled_descent`.
-ROUND = 8
-#: Its first steps are this share of the parameters long, up to this many columns.
-#: With more, a batch's gradient is ever more noise, so the share falls by this power.
-_FIRST_LENGTH, _NARROW, _FALL = 0.25, 16, 0.62
-#: A gain counts from this many standard errors on.
-_NOISE = 3
+#: The steps that count as one iteration of `momentum_descent`.
+ROUND = 4
 
 
 @dataclass(frozen=True)
@@ -65,41 +60,34 @@ class Momentum:
         return Momentum(x, mean, direction, square, count, self.brake)
 
 
-def cooled_descent(
+def momentum_descent(
     draw: Callable[[Array], Objective],
+    penalty: Objective,
     start: Array,
     scaling: Array,
     *,
+    first_length: float,
     n_rounds: int,
     max_iter: int,
-    tol: float,
-    floor: float,
     report: Report = ignore,
 ) -> Result[Array]:
     """Descend on the batches that `draw` gives, by steps that shrink to nothing.
 
-    That takes `n_rounds` iterations, besides those that gain more than a relative
-    `tol` and than the noise. `scaling` multiplies the gradient; `floor` stands in for
-    an objective that tends to zero.
+    That takes `n_rounds` iterations, or `max_iter` if those are fewer. The first step
+    is `first_length` times as long as the parameters. `scaling` multiplies the
+    gradient. The `penalty` changes slowly, so it is evaluated once an iteration.
     """
-    state, cooled = Momentum.at(start), 0
-    history: list[float] = []
-    share = _FIRST_LENGTH * min(1, _NARROW / start.shape[1]) ** _FALL
-    for done in range(max_iter):
-        # The steps must have shrunk by the end, however soon that is.
-        left, losses = min(n_rounds - cooled, max_iter - done), []
-        for step in range(ROUND):
+    state, history = Momentum.at(start), []
+    n_steps = ROUND * min(n_rounds, max_iter)
+    while state.count < n_steps:
+        (value, pull), losses = penalty(state.x), []
+        for _ in range(ROUND):
             loss, gradient = draw(state.x)(state.x)
+            gradient = gradient + pull
+            share = first_length * (1 - state.count / n_steps)
             length = share * np.sqrt(np.sum(state.x**2 / scaling))
-            heat = (left - step / ROUND) / min(n_rounds, max_iter)
-            state = state.step(gradient, gradient * scaling, heat * length)
+            state = state.step(gradient, gradient * scaling, length)
             losses.append(loss)
-        mean = float(np.mean(losses))
-        noise = _NOISE * np.std(np.diff(losses)) / np.sqrt(ROUND)
-        gain = min(history, default=mean) - mean
-        cooled += bool(gain <= max(tol * max(abs(mean), floor), noise))
-        history.append(mean)
-        report(mean)
-        if cooled == n_rounds:
-            break
-    return Result(state.x, history, converged=cooled == n_rounds)
+        history.append(float(np.mean(losses) + value))
+        report(history[-1])
+    return Result(state.x, history, converged=n_rounds <= max_iter)

@@ -18,7 +18,7 @@ from .limits import check_width
 from .preprocessor import REQUEST_SIZE, load
 
 #: Above these sizes, a pass over all the data costs more than a stochastic fit.
-_SGD_POINTS, _SGD_TUPLES = 30_000, 500_000
+SGD_POINTS, _SGD_TUPLES = 30_000, 500_000
 #: The rows whose lengths are measured.
 _LENGTHS = 32
 
@@ -38,15 +38,19 @@ class Accepts:
 
 @dataclass(frozen=True)
 class Batching:
-    """When a learner reads its rows a batch at a time, and how many make a batch."""
+    """When a learner reads its rows a batch at a time, and how many make a batch.
+
+    A `pooled` learner fetches many batches at once, which a Dask array can afford.
+    """
 
     solver: SolverName = "lbfgs"
     size: int = REQUEST_SIZE
-    max_points: int = _SGD_POINTS
+    max_points: int = SGD_POINTS
+    pooled: bool = False
 
     def applies_to(self, rows: Rows) -> bool:
         """Tell whether these rows are read a batch at a time."""
-        if rows.is_remote and self.solver == "sgd":
+        if rows.is_remote and self.solver == "sgd" and not self.pooled:
             raise ValueError(
                 "solver='sgd' cannot run on a Dask array, as every batch would travel. "
                 "Use solver='lbfgs', or call partial_fit on one block at a time."

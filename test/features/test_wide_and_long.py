@@ -1,7 +1,5 @@
 """The shortcuts for many rows or features give what the plain way gives."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import references as ref
@@ -13,6 +11,7 @@ from learners import (
     may_overfit,
     neighbor_accuracy,
 )
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -32,7 +31,7 @@ from metric_learn import (
 from metric_learn._neighborhood.partition import partition
 from metric_learn._neighborhood.trees import fit_tree, predict_tree
 from metric_learn._scml.bases import _solve_ridge
-from metric_learn._solvers.momentum import cooled_descent
+from metric_learn._solvers.momentum import momentum_descent
 from metric_learn.multi_metric_lmnn import _PartlyOwnedDistance
 
 ON_LOCAL_BATCHES = pytest.mark.parametrize("cls", [NCA, LMNN, MLKR])
@@ -44,14 +43,60 @@ def loud(n, d=8, seed=0):
     return X, y
 
 
+def change(first, second):
+    """Return the distance between two models' metrics, each of norm 1."""
+    a, b = (model.get_mahalanobis_matrix() for model in (first, second))
+    return np.linalg.norm(a / np.linalg.norm(a) - b / np.linalg.norm(b))
+
+
 @ON_LOCAL_BATCHES
-@pytest.mark.parametrize(
-    ("shape", "solver"), [((500, 8), "lbfgs"), ((501, 8), "sgd"), ((200, 150), "sgd")]
-)
-def test_auto_takes_batches_from_the_documented_sizes(cls, shape, solver):
-    model = make(cls).fit(*loud(*shape))
-    exact = make(cls, solver="lbfgs").fit(*loud(*shape))
-    assert np.array_equal(model.components_, exact.components_) == (solver == "lbfgs")
+@pytest.mark.parametrize(("alpha", "solver"), [("auto", "sgd"), (0.5, "lbfgs")])
+def test_auto_takes_batches_unless_alpha_is_a_number(cls, alpha, solver):
+    model, named = (
+        make(cls, alpha=alpha, solver=s).fit(*loud(600)) for s in ("auto", solver)
+    )
+    assert np.array_equal(model.components_, named.components_)
+
+
+@pytest.mark.parametrize("cls", [NCA, LMNN])
+@pytest.mark.parametrize("n", [100, 256, 500, 1024])
+def test_one_more_row_moves_the_metric_little(cls, n):
+    X, y = load_digits(return_X_y=True)
+    assert change(*(cls().fit(X[:m], y[:m]) for m in (n, n + 1))) < 0.2
+
+
+@ON_LOCAL_BATCHES
+def test_a_tiny_alpha_lies_near_the_published_problem(cls):
+    assert change(*(cls(alpha=a).fit(*loud(600)) for a in (0, 1e-12))) < 0.01
+
+
+@pytest.mark.parametrize(("cls", "name"), [(NCA, "tol"), (LMNN, "convergence_tol")])
+def test_a_smaller_tolerance_reads_more_rows(cls, name):
+    X, y = loud(31_000)
+    counts = []
+
+    def fetch(rows):
+        counts[-1] += len(rows)
+        return X[rows]
+
+    for tol in (1, 0.01):
+        counts.append(0)
+        cls(preprocessor=fetch, batch_size=128, **{name: tol}).fit(np.arange(len(X)), y)
+    assert counts[1] > 2 * counts[0]
+
+
+@pytest.mark.parametrize("cls", [NCA, LMNN])
+def test_a_plane_is_found_among_noise_that_no_class_mean_shows(cls):
+    X = np.random.default_rng(0).uniform(0, 4, size=(2500, 6))
+    y = np.floor(X[:, :2]).sum(axis=1).astype(int) % 2
+    model = cls(n_components=2).fit(X[:2000], y[:2000])
+    assert model.feature_importances_[:2].sum() > 0.95
+
+
+@ON_LOCAL_BATCHES
+def test_the_first_batch_of_a_stream_is_fitted_as_by_fit(cls):
+    X, y = loud(200)
+    assert change(make(cls).fit(X, y), make(cls).partial_fit(X, y)) < 1e-3
 
 
 @ON_LOCAL_BATCHES
@@ -95,24 +140,23 @@ def test_batches_cut_short_still_learn_and_say_so():
     assert neighbor_accuracy(model, *loud(300, seed=1)) > 0.9
 
 
-def test_cooled_descent_goes_on_while_it_gains():
+def test_momentum_descent_finds_the_penalised_minimum_through_noise():
     rng, goal = np.random.default_rng(0), np.full((2, 2), 300.0)
 
     def objective(x):
         return np.sum((x - goal) ** 2), 2 * (x - goal) + rng.normal(size=x.shape)
 
-    descend = partial(
-        cooled_descent,
+    result = momentum_descent(
         lambda x: objective,
+        lambda x: (0.5 * np.sum(x**2), x),
         np.eye(2),
         np.ones(2),
-        n_rounds=8,
+        first_length=0.2,
+        n_rounds=60,
         max_iter=99,
-        floor=1,
     )
-    patient, hasty = descend(tol=0.01), descend(tol=1e9)
-    assert hasty.n_iter == 8 < patient.n_iter
-    assert_close(patient.solution, goal, 0.02)
+    assert (result.n_iter, result.converged) == (60, True)
+    assert_close(result.solution, goal * 2 / 3, 0.02)
 
 
 def test_a_partition_keeps_neighbours_together():
@@ -123,6 +167,9 @@ def test_a_partition_keeps_neighbours_together():
     assert np.array_equal(np.sort(np.concatenate(parts)), np.arange(2000))
     nearest = np.ravel(ref.targets(X @ L.T, np.zeros(2000), 1))
     assert np.mean([np.isin(nearest[part], part) for part in parts]) > 0.9
+    uneven = partition(X[:450], L, 200, np.random.default_rng(0))
+    assert [len(np.unique(part)) for part in uneven] == [200] * 3
+    assert np.array_equal(np.unique(uneven), np.arange(450))
 
 
 @pytest.mark.parametrize(("cls", "size"), [(ITML, 2), (LSML, 4), (SCML, 3)])
