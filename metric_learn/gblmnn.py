@@ -22,6 +22,7 @@ from ._fitting.holdout import Holdout
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin, _SupervisedMixin
 from ._neighborhood.hinge import embedding_loss
+from ._neighborhood.local_batches import regions
 from ._neighborhood.margins import target_neighbors
 from ._neighborhood.trees import fit_tree, predict_tree
 from ._numerics.arrays import Array, Matrix, as_dense, single_if_safe
@@ -36,7 +37,7 @@ from ._util.fitting import atomic
 from ._util.supervision import classified
 from ._util.training import Accepts, read_training
 from .base_metric import MetricTransformer
-from .lmnn import LMNN, solver_to_refine
+from .lmnn import LMNN
 
 #: One tree changes little, so the error is checked every few trees, and for long.
 _CHECK_EVERY, _PATIENCE = 10, 50
@@ -95,10 +96,20 @@ def _boost(
 ) -> Iterator[tuple[Array, float]]:
     """Append to `trees`, and yield the embedding and its loss after each."""
     train, labels = holdout.train, holdout.labels[holdout.train]
-    targets = target_neighbors(Z[train], labels, problem.n_neighbors)
+    parts = [
+        (rows, target_neighbors(Z[train[rows]], labels[rows], problem.n_neighbors))
+        for rows in regions(Z[train], labels, rng)
+    ]
 
     def evaluate(Z: Array) -> tuple[float, Array]:
-        return embedding_loss(labels, targets, problem.mu, single_if_safe(Z[train]))
+        Z = single_if_safe(Z[train])
+        loss, gradient = 0.0, np.empty_like(Z)
+        for rows, targets in parts:
+            value, gradient[rows] = embedding_loss(
+                labels[rows], targets, problem.mu, Z[rows]
+            )
+            loss += value
+        return loss, gradient
 
     (loss, gradient), rate = evaluate(Z), problem.learning_rate
     yield Z, loss
@@ -266,7 +277,6 @@ class GBLMNN(_SupervisedMixin, _IterativeMixin, MetricTransformer):
             regularization=self.regularization,
             n_components=self.n_components,
             random_state=self.random_state,
-            solver=solver_to_refine(*points.shape),
         )
         holdout = Holdout.of(data, self.validation_fraction, rng)
         L = lmnn.fit(*holdout.training(points)).components_

@@ -51,8 +51,6 @@ _AUTO_ALPHA = 10.0
 #: On local batches, the loss of a point beyond which it counts as an outlier.
 _CUSHION = 50.0
 _DEFAULT_TOL = 1e-3
-#: Up to these sizes the optimum costs less than a refinement of it does.
-_CHEAP_FEATURES, _CHEAP_POINTS = 64, 30_000
 _ACCEPTS = Accepts(dask=True, wide=True)
 
 
@@ -137,11 +135,6 @@ def fit_lmnn(
         passes.append(_fit_pass(problem, data, solver, last, guide=last))
     history = [loss for result in passes for loss in result.history]
     return Result(passes[-1].solution, history, all(p.converged for p in passes))
-
-
-def solver_to_refine(n: int, d: int) -> SolverName:
-    """Return the solver for a map that is to be refined, best from the optimum."""
-    return "lbfgs" if d <= _CHEAP_FEATURES and n <= _CHEAP_POINTS else "auto"
 
 
 class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):

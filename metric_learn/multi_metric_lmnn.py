@@ -10,37 +10,32 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.blocks import CACHE_BYTES, add
+from ._data.blocks import CACHE_BYTES, add, total
 from ._data.moments import centre
 from ._data.rows import Rows
 from ._fitting.holdout import Holdout
 from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin
+from ._neighborhood.local_batches import regions
 from ._neighborhood.margins import (
-    Impostors,
-    MarginLoss,
-    target_differences,
     target_neighbors,
 )
+from ._neighborhood.multi_metric import MultiMetricLoss
 from ._numerics.arrays import (
-    TILE_SIZE,
     Array,
     Matrix,
     as_dense,
-    scatter,
     single_if_safe,
-    slices,
     squared_norms,
     typical_row,
 )
 from ._numerics.geometry import Distance, Geometry
 from ._numerics.linalg import eigh
-from ._numerics.threads import parallel_map
 from ._ranking import find_neighbors
-from ._search.brute import distance_factors
 from ._search.exact import nearest
 from ._search.voting import majority
 from ._solvers import Report, Result
@@ -53,7 +48,7 @@ from ._util.labels import check_class_codes, classifier_target
 from ._util.supervision import labelled_rows
 from ._util.training import Accepts, read_training
 from .base_metric import BaseMetricLearner
-from .lmnn import LMNN, solver_to_refine
+from .lmnn import LMNN
 
 #: Smaller classes share one metric, which keeps thousands of them affordable.
 _MIN_CLASS_SIZE = 20
@@ -64,87 +59,6 @@ _TOL = 1e-4
 #: The classes differ only along this many main axes of the embedding; more would
 #: cost time and fit the noise.
 _OWN_RANK = 64
-
-
-class MultiMetricLoss:
-    """The loss of points that are sorted by class; `owners` picks each one's matrix.
-
-    The matrices act on the first `rank` columns, and leave the others as they are.
-    """
-
-    def __init__(
-        self,
-        X: Array,
-        labels: Array,
-        owners: Array,
-        targets: Array,
-        mu: float,
-        rank: int,
-    ) -> None:
-        self.X, self.labels, self.mu = X[:, :rank].copy(), labels, mu
-        self._members = [np.flatnonzero(owners == m) for m in range(owners.max() + 1)]
-        self._exists, self._pulls = target_differences(self.X, targets)
-        self._fixed = np.sum(target_differences(X[:, rank:], targets)[1] ** 2, axis=2)
-        self._rest = distance_factors(X[:, rank:]) if rank < X.shape[1] else None
-        self._kept: dict[tuple[int, int], Array] = {}
-
-    def _rest_tile(self, rows: slice, members: Array) -> Array | float:
-        """Return what the other columns add to some distances, which never changes."""
-        if self._rest is None:
-            return 0.0
-        if (tile := self._kept.get(key := (rows.start, members[0]))) is None:
-            tile = self._rest[0][rows] @ self._rest[1][:, members]
-            if len(self.X) ** 2 * tile.itemsize <= CACHE_BYTES:
-                self._kept[key] = tile
-        return tile
-
-    def _push(
-        self, L: Array, members: Array, margins: MarginLoss
-    ) -> tuple[float, Array, Array]:
-        """Return the hinges due to the impostors that one matrix measures.
-
-        Also returns the active ones of each target, and the scatter of their pairs.
-        """
-        X, farthest = self.X, margins.reach.max(axis=0)
-        left, right = distance_factors(X @ L.T)
-        right = right[:, members]
-        hinge, counts = 0.0, np.empty_like(margins.reach)
-        push = np.zeros((X.shape[1],) * 2)
-        for rows in slices(len(X), 4 * TILE_SIZE // max(len(members), 1)):
-            tile = left[rows] @ right
-            if len(members):
-                tile += self._rest_tile(rows, members)
-            close = np.flatnonzero(tile < farthest[rows, None])
-            anchors, columns = np.divmod(close, len(members))
-            impostors = self.labels[rows][anchors] != self.labels[members[columns]]
-            pairs = Impostors(rows, anchors[impostors], columns[impostors])
-            value, counts[:, rows], active = margins.hinges(
-                pairs, tile.take(close[impostors])
-            )
-            W = pairs.matrix(active, len(members))
-            crossed = X[rows].T @ (W @ X[members])
-            push += scatter(X[rows], W.sum(axis=1)) + scatter(X[members], W.sum(axis=0))
-            push -= crossed + crossed.T
-            hinge += value
-        return hinge, counts, push
-
-    def __call__(self, maps: Array) -> tuple[float, Array]:
-        """Return the loss, and its gradient by each class's map."""
-        pulled = np.zeros(self._exists.shape, self.X.dtype)
-        working = list(zip(maps.astype(self.X.dtype), self._members, strict=True))
-        for L, members in working:
-            pulled[:, members] = np.sum((self._pulls[:, members] @ L.T) ** 2, axis=2)
-        margins = MarginLoss(pulled + self._fixed, self._exists, self.mu)
-        hinge, counts, gradient = 0.0, np.zeros_like(pulled), np.zeros_like(maps)
-        pushes = parallel_map(lambda item: self._push(*item, margins), working)
-        for m, (value, active, push) in enumerate(pushes):
-            hinge, counts = hinge + value, counts + active
-            gradient[m] += 2 * margins.push * maps[m] @ push
-        loss, weights = margins.total(hinge, counts)
-        for m, members in enumerate(self._members):
-            V = self._pulls[:, members].reshape(-1, self.X.shape[1])
-            gradient[m] += 2 * maps[m] @ scatter(V, weights[:, members].ravel())
-        return loss, gradient
 
 
 @dataclass(eq=False)
@@ -231,6 +145,7 @@ def _refine(
     owners: Array,
     holdout: Holdout,
     lmnn: LMNN,
+    rng: Generator,
     *,
     max_iter: int,
     report: Report,
@@ -250,10 +165,23 @@ def _refine(
             axes = eigh(Z.T @ Z)[1]
             Z, L = Z @ axes, axes.T @ L
         rank = min(len(L), _OWN_RANK)
-        targets = target_neighbors(Z, labels, lmnn.n_neighbors)
-        loss = MultiMetricLoss(
-            single_if_safe(Z), labels, owners[rows], targets, lmnn.regularization, rank
-        )
+        Z, own, mu = single_if_safe(Z), owners[rows], lmnn.regularization
+        losses = [
+            MultiMetricLoss(
+                Z[part],
+                labels[part],
+                own[part],
+                target_neighbors(Z[part], labels[part], lmnn.n_neighbors),
+                mu,
+                rank,
+                room=CACHE_BYTES * len(part) / len(Z),
+            )
+            for part in regions(Z, labels, rng)
+        ]
+
+        def loss(maps: Array) -> tuple[float, Array]:
+            return total(each(maps) for each in losses)
+
         start = np.tile(np.eye(rank), (owners.max() + 1, 1, 1))
         everyone = X @ L.T
         return (
@@ -398,14 +326,13 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
             regularization=self.regularization,
             n_components=self.n_components,
             random_state=self.random_state,
-            solver=solver_to_refine(*points.shape),
         )
         self.metric_index_ = _metric_index(data.target)
         owners = self.metric_index_[data.target]
         holdout = Holdout.of(data, self.validation_fraction, rng)
         centred = centre(points[holdout.order])[1]
         result = Solver.of(self).run(
-            _refine, centred, owners[holdout.order], holdout, lmnn
+            _refine, centred, owners[holdout.order], holdout, lmnn, rng
         )
         self.components_: Array = result.solution
         self._gallery_: Array = np.column_stack([points, owners])

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import pickle
 import warnings
+from copy import deepcopy
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,7 +22,6 @@ from learners import (
     make,
     scores,
 )
-from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 import metric_learn
@@ -183,17 +183,17 @@ def resumed(cases):
     return found
 
 
-def local_twin(case):
-    """Return the case with a model made here, if no record is exact for it.
+def tolerance(version, case):
+    """Return how closely a stored model must resume its record.
 
-    After `fit`, three learners choose a stream's coordinates by an SVD with ties, which
-    each processor breaks in its own way. Every other model gets no twin.
+    After `fit`, three learners of 1.0.0 and 1.1.0 chose a stream's coordinates by an
+    SVD with ties, which each processor broke in its own way.
     """
-    model, twin = case["model"], None
-    if type(model).__name__ in ("NCA", "MLKR", "LMNN") and model.converged_:
-        twin = clone(model).fit(*case["given"])
-        twin.components_ = model.components_.copy()
-    return case | {"model": twin}
+    model = case["model"]
+    loose = {"NCA": 0.05, "MLKR": 0.05, "LMNN": 0.1}.get(type(model).__name__)
+    return (
+        loose if loose and version in ("1.0.0", "1.1.0") and model.converged_ else 1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -219,15 +219,29 @@ def test_released_pickles_open_and_give_their_outputs(path):
             model.get_params(deep=False).keys()
             == inspect.signature(type(model)).parameters.keys()
         )
-    twins = resumed(list(map(local_twin, cases)))
+    tolerances = [tolerance(path.stem, case) for case in cases]
     with np.load(path.with_suffix(".resumed.npz")) as expected:
         found = resumed(cases)
         assert found.keys() == set(expected)
         for name, value in found.items():
-            assert_close(value, twins.get(name, expected[name]), 1e-4)
-            # Only LMNN's choice of coordinates takes it further from the record.
-            if name in twins and not name.endswith("LMNN"):
-                assert_close(value, expected[name], 5e-2)
+            assert_close(value, expected[name], tolerances[int(name.split()[0])])
+
+
+@pytest.mark.parametrize(
+    "cls", [metric_learn.NCA, metric_learn.MLKR, metric_learn.LMNN]
+)
+def test_a_stream_after_fit_does_not_depend_on_how_ties_are_broken(cls):
+    X, y = blobs(45, 3, spread=1)
+    model, svd = make(cls).fit(X, y), np.linalg.svd
+
+    def other_svd(matrix, **options):
+        rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+        left, values, right = svd(matrix @ rotation, **options)
+        return left, values, right @ rotation.T
+
+    expected = scores(deepcopy(model).partial_fit(X[15:], y[15:]), X)
+    with patch.object(np.linalg, "svd", other_svd):
+        assert_close(scores(model.partial_fit(X[15:], y[15:]), X), expected, 1e-4)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -6,6 +6,7 @@ A row whose copy, or whose subject's other rows, stay in training is not unseen.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from numpy.random import Generator
@@ -26,6 +27,8 @@ from .bunches import warn_of_bunches
 
 #: The neighbours whose classes make the validation error.
 _JUDGES = 3
+#: At most this many held-out points are asked, which keeps the cost linear.
+_MOST_QUERIES = 2000
 _FEWEST_CLASSES = 4
 
 
@@ -152,6 +155,7 @@ class Holdout:
         That varies less than the error of their vote.
         """
         k = min(_JUDGES, len(gallery))
-        _, found = nearest(geometry, Rows(queries), Rows(gallery), k)
-        wrong = self.labels[self.train][found] != self.labels[self.held, None]
+        some = slice(None, None, ceil(len(queries) / _MOST_QUERIES))
+        _, found = nearest(geometry, Rows(queries[some]), Rows(gallery), k)
+        wrong = self.labels[self.train][found] != self.labels[self.held[some], None]
         return float(wrong.mean())

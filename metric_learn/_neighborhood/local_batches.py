@@ -4,6 +4,7 @@ A step takes a few *local batches*, each of points that are near one another.
 """
 
 from collections.abc import Callable
+from math import ceil
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.random import Generator
 from .._data.blocks import total
 from .._data.classes import Classes
 from .._data.labelled import Labelled
-from .._numerics.arrays import Array, Objective, group_sums
+from .._numerics.arrays import Array, Objective, group_sums, narrow
 from .._numerics.threads import parallel_map
 from .coordinates import Coordinates
 from .partition import is_flat, partition
@@ -22,6 +23,8 @@ Loss: TypeAlias = Callable[[Array, Array], Objective]
 
 #: Local batches are cut from a pool of this many, which bounds the memory.
 _POOL = 64
+#: The most points of a region. More would hardly add to anyone's neighbours.
+_REGION_SIZE = 3000
 #: A smaller class would leave many of its points without a classmate in their batch.
 _SMALL_CLASS = 8
 
@@ -36,6 +39,14 @@ def groups_of(target: Array, rng: Generator) -> Classes:
     return Classes(np.zeros(len(target), np.intp) if real else target, rng)
 
 
+def draw_rows(groups: Classes, target: Array, n: int, rng: Generator) -> Array:
+    """Draw about `n` rows, in their own order within each class."""
+    rows = np.sort(groups.draw_batch(n, rng))
+    if target.dtype.kind == "f":
+        return rows
+    return rows[np.argsort(narrow(target[rows]), kind="stable")]
+
+
 def _places(X: Array, groups: Classes) -> Array:
     """Put the points of a small class at its mean, so that they share a batch."""
     small = (groups.sizes < _SMALL_CLASS)[groups.labels]
@@ -44,6 +55,15 @@ def _places(X: Array, groups: Classes) -> Array:
     sums = group_sums(X, groups.labels, len(groups.sizes))
     means = sums / np.maximum(groups.sizes, 1).astype(X.dtype)[:, None]
     return np.where(small[:, None], means[groups.labels], X)
+
+
+def regions(Z: Array, labels: Array, rng: Generator) -> list[Array]:
+    """Cut embedded points into a few large sets, to seek neighbours within each.
+
+    That makes a loss of all pairs linear in the rows.
+    """
+    size = ceil(len(Z) / ceil(len(Z) / _REGION_SIZE))
+    return partition(_places(Z, Classes(labels)), np.eye(Z.shape[1]), size, rng)
 
 
 class LocalBatches:
@@ -69,7 +89,7 @@ class LocalBatches:
         self._y = data.target[:0]
 
     def _refill(self) -> None:
-        rows = self._groups.draw_batch(_POOL * self._size, self._rng)
+        rows = draw_rows(self._groups, self._data.target, _POOL * self._size, self._rng)
         # Dask and memmaps read rows far faster in the order in which they are stored.
         stored, places = np.unique(rows, return_inverse=True)
         blocks = self._data.points.select(stored).map(self._coordinates.project)
@@ -82,7 +102,7 @@ class LocalBatches:
         if not is_flat(A):
             return partition(self._places, A, self._size, self._rng)
         runs = range(0, len(self._y), self._size)
-        return [self._pool.draw_batch(self._size, self._rng) for _ in runs]
+        return [np.sort(self._pool.draw_batch(self._size, self._rng)) for _ in runs]
 
     def _next(self, A: Array) -> tuple[Array, Array]:
         if not self._waiting:

@@ -17,7 +17,7 @@ from .._solvers.momentum import ROUND, momentum_descent
 from .._solvers.result import Report, ignore
 from .coordinates import Coordinates
 from .init import Start, choose_start, leading_rows, softened
-from .local_batches import LocalBatches, groups_of
+from .local_batches import LocalBatches, draw_rows, groups_of
 from .partition import is_flat
 from .problem import NeighborhoodProblem
 from .setup import checked_init, starting_point
@@ -61,21 +61,22 @@ class Plan:
     first_length: float
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], batch_size: int, effort: float) -> Plan:
+    def of(cls, shape: tuple[int, ...], solver: Solver, effort: float) -> Plan:
         """Plan for `effort` times the usual steps, shorter and on larger batches."""
-        n, d = shape[0], min(shape)
+        n, d, batch_size = shape[0], min(shape), solver.batching.size
         size = np.clip(batch_size // _PER_STEP, _LEAST_SIZE, _MOST_SIZE)
         n_local = _PASSES * n / size
         per_step = np.clip(
             n_local // (_LEAST_ROUNDS * ROUND), 1, max(batch_size // size, 1)
         )
         n_rounds = np.clip(n_local / (per_step * ROUND), _LEAST_ROUNDS, _MOST_ROUNDS)
+        care = np.clip(solver.max_iter / n_rounds, 1, max(effort, 1)) ** 0.5
         return cls(
             ceil(effort * n_rounds),
-            int(np.clip(size * effort**0.5, _LEAST_SIZE, _MOST_SIZE)),
+            int(min(size * care, _MOST_SIZE)),
             int(per_step),
             # With more features, more of a batch's gradient is noise.
-            _FIRST_LENGTH * d**-0.25 / max(effort, 1) ** 0.5,
+            _FIRST_LENGTH * d**-0.25 / care,
         )
 
     def times(self, factor: float) -> Plan:
@@ -92,11 +93,11 @@ def plan_for(
 ) -> Plan:
     """Return the plan. A sixteenth of the tolerance doubles the effort."""
     effort = (problem.default_tol / max(solver.tol, _LEAST_TOL)) ** 0.25
-    plan = Plan.of(data.points.shape, solver.batching.size, effort)
+    plan = Plan.of(data.points.shape, solver, effort)
     # A flat map has few parameters to overfit with, and more local minima to leave.
     boldness = 2 if is_flat(state.parameters) else 1
-    # A stream's batch moves the map by its share of all the rows so far.
-    return plan.times(boldness * (len(data) / state.seen) ** 0.5)
+    # A stream's batch moves the map less, the more rows came before it.
+    return plan.times(boldness * min(1, 2 * len(data) / state.seen) ** 0.5)
 
 
 def descend(
@@ -145,7 +146,8 @@ def begin(
     n_sample = min(max(_SETUP_PER_FEATURE * d, _LEAST_SETUP), _MOST_SETUP)
     span = span and d > min(n, n_sample)
     init, n_components = checked_init(problem, (n, d), solver.name, span=span)
-    rows = groups_of(data.target, rng).draw_batch(n if span else n_sample, rng)
+    groups = groups_of(data.target, rng)
+    rows = draw_rows(groups, data.target, n if span else n_sample, rng)
     X, y = data.points.select(rows).read(), data.target[rows]
 
     def at(start: Start) -> Descent:

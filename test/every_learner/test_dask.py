@@ -101,6 +101,17 @@ def test_chunks_of_unknown_or_zero_length():
     assert np.isnan(filtered.shape[0])
 
 
+@pytest.mark.parametrize("n", [300, 31_000])
+def test_neighbours_are_sought_as_in_memory(n):
+    points, labels = blobs(n, 4)
+    remote = NCA(batch_size=128).fit(chunked(points, 5000), labels)
+    assert_close(
+        scores(remote, points[:50]),
+        scores(NCA(batch_size=128).fit(points, labels), points[:50]),
+        1e-3,
+    )
+
+
 def test_bad_requests_are_named():
     for masked in (X, np.round(X).astype(int)):
         with pytest.raises(ValueError, match="masked"):
@@ -112,7 +123,7 @@ def test_bad_requests_are_named():
     with pytest.raises(ValueError, match="NaN"):
         Covariance().fit(chunked(np.r_[X, X[:1] * np.nan]))
     with pytest.raises(ValueError, match="solver='sgd' cannot"):
-        NCA(solver="sgd").fit(chunked(X), y)
+        ITML(solver="sgd").fit(chunked(X[:88].reshape(44, 2, -1)), [1, -1] * 22)
     with pytest.raises(TypeError, match="cannot run on a Dask"):
         NCA().partial_fit(chunked(X), y)
     with pytest.raises(TypeError, match="cannot run on a Dask"):

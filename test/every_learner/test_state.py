@@ -148,7 +148,7 @@ def needed_for(cls, name):
     if name == "prior" and takes(cls, "t"):
         return {"regularization": 50.0}
     if name == "solver":
-        return {"batch_size": 8}
+        return {"batch_size": 8} | ({"alpha": 1.0} if takes(cls, "alpha") else {})
     if takes(cls, "validation_fraction"):
         return {"validation_fraction": None, "max_iter": 5}
     return {}

@@ -94,7 +94,7 @@ def test_a_changed_argument_takes_effect_or_is_an_error(cls):
         if not takes(cls, name) or name in idle or name in old_spellings(cls):
             continue
         options = needed_for(cls, name) | (
-            {"batch_size": 32} if takes(cls, "solver") else {}
+            {"batch_size": 128} if takes(cls, "solver") else {}
         )
         same, changed = (make(cls, **options).partial_fit(*batches[0]) for _ in "ab")
         try:

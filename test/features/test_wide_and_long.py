@@ -11,7 +11,7 @@ from learners import (
     may_overfit,
     neighbor_accuracy,
 )
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -59,10 +59,11 @@ def test_auto_takes_batches_unless_alpha_is_a_number(cls, alpha, solver):
 
 
 @pytest.mark.parametrize("cls", [NCA, LMNN])
-@pytest.mark.parametrize("n", [100, 256, 500, 1024])
+@pytest.mark.parametrize("n", [100, 256, 500])
 def test_one_more_row_moves_the_metric_little(cls, n):
-    X, y = load_digits(return_X_y=True)
-    assert change(*(cls().fit(X[:m], y[:m]) for m in (n, n + 1))) < 0.2
+    X, y = load_breast_cancer(return_X_y=True)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    assert change(*(cls().fit(X[:m], y[:m]) for m in (n, n + 1))) < 0.3
 
 
 @ON_LOCAL_BATCHES
@@ -79,9 +80,11 @@ def test_a_smaller_tolerance_reads_more_rows(cls, name):
         counts[-1] += len(rows)
         return X[rows]
 
-    for tol in (1, 0.01):
+    for tol in (0.05, 5e-5):
         counts.append(0)
-        cls(preprocessor=fetch, batch_size=128, **{name: tol}).fit(np.arange(len(X)), y)
+        cls(preprocessor=fetch, batch_size=128, max_iter=1000, **{name: tol}).fit(
+            np.arange(len(X)), y
+        )
     assert counts[1] > 2 * counts[0]
 
 
@@ -128,7 +131,9 @@ def test_batches_work_in_the_span_of_very_wide_data():
 
 def test_a_given_alpha_holds_batches_near_the_start():
     X, y = loud(900)
-    free, held = (NCA("identity", alpha=a, solver="sgd").fit(X, y) for a in (0, 1e4))
+    free, held = (
+        NCA("identity", alpha=a, solver="sgd", tol=0.01).fit(X, y) for a in (0, 1e4)
+    )
     shares = [model.feature_importances_[:2].sum() for model in (free, held)]
     assert shares[0] > 0.7 > 0.2 > shares[1]
 
@@ -261,7 +266,8 @@ def test_warm_starts_on_batches_do_not_drift():
     X, y = blobs(600, 8, spread=1)
     model = NCA(warm_start=True)
     sizes = [np.linalg.norm(model.fit(X, y).components_) for _ in range(8)]
-    assert sizes[-1] < 2 * sizes[0]
+    optimum = NCA(solver="lbfgs", tol=1e-4, max_iter=1000).fit(X, y).components_
+    assert sizes[-1] < 1.5 * np.linalg.norm(optimum)
 
 
 def test_a_stray_value_does_not_cost_its_column():

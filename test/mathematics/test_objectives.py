@@ -17,13 +17,13 @@ from metric_learn._neighborhood.coordinates import Coordinates
 from metric_learn._neighborhood.hinge import LMNNLoss, embedding_loss, local_loss
 from metric_learn._neighborhood.init import choose_start
 from metric_learn._neighborhood.margins import target_neighbors
+from metric_learn._neighborhood.multi_metric import MultiMetricLoss
 from metric_learn._numerics.threads import threaded
 from metric_learn.hdsl import SparseTriplets
 from metric_learn.lmknn import LMkNNObjective
 from metric_learn.lsml import lsml_residuals
 from metric_learn.mlkr import mlkr_loss
 from metric_learn.mmc import DistanceSum, mmc_objective
-from metric_learn.multi_metric_lmnn import MultiMetricLoss
 from metric_learn.nca import nca_loss
 from metric_learn.schultz_joachims import Margins
 
@@ -115,6 +115,20 @@ def test_nca_with_a_logarithm(sizes, cushion):
         return -(1 + cushion) * np.log(np.add(right, cushion) / (1 + cushion)).sum()
 
     assert_is(nca_loss(X, y, cushion), reference, 0.5 * normal(5, 5))
+
+
+def test_lmnn_with_a_cushion():
+    Z, y = sorted_points((1, 2, 9, 14))
+
+    def reference(Z):
+        own = list(enumerate(ref.targets(Z, y, 3)))
+        each = [
+            ref.lmnn_loss(ref.embedded(Z), y, [[]] * i + [targets], 0.3)
+            for i, targets in own
+        ]
+        return 5 * np.log1p(np.array(each) / 5).sum()
+
+    assert_is(lambda Z: local_loss(Z, Z, y, 3, 0.3, cushion=5), reference, Z)
 
 
 def test_lmnn_on_a_local_batch():
