@@ -58,7 +58,7 @@ def growth(patience=15):
     """Seconds against n and against d, and how much longer fewer rows ever take."""
     ns, ds = (
         [1000, 3000, 10_000, 29_000, 31_000, 10**5, 10**6],
-        [10, 30, 100, 300, 1000],
+        [10, 30, 100, 300, 1000, 1536, 3072],
     )
     X, y, _ = hidden_classes(ns[-1], 20)
     by_n = [(X[:n], y[:n]) for n in ns]

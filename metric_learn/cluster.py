@@ -57,8 +57,10 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         The share of the answers that may be wrong, below 0.5. At 0 they are binding,
         and answers that contradict each other are an error.
     n_init : int or 'auto', default='auto'
-        The number of random starts, of which the one that best predicts the answers
-        is kept. 'auto' is 10, or 3 beside the model that `warm_start` goes on from.
+        The number of random starts. They are run again on standardised columns if
+        there are answers and the columns differ much in spread. The start that is
+        kept both predicts the answers well and has compact clusters. 'auto' is 10, or
+        3 beside the model that `warm_start` goes on from.
     n_neighbors : int, default=10
         The most neighbours that vote on a row's cluster, which lets the borders bend.
         With 0 the model is a plain Gaussian mixture, and stores no rows.

@@ -49,6 +49,8 @@ _FLOOR = 0.01
 _RATE_CUT, _RATE_GROWTH = 2, 1.1
 #: At this share of `learning_rate`, no tree helps any more.
 _LEAST_RATE = 1e-4
+#: Neighbours are sought among at most this many near points.
+_REGION_SIZE = 3000
 
 
 @dataclass(eq=False)
@@ -98,7 +100,7 @@ def _boost(
     train, labels = holdout.train, holdout.labels[holdout.train]
     parts = [
         (rows, target_neighbors(Z[train[rows]], labels[rows], problem.n_neighbors))
-        for rows in regions(Z[train], labels, rng)
+        for rows in regions(Z[train], labels, _REGION_SIZE, rng)
     ]
 
     def evaluate(Z: Array) -> tuple[float, Array]:

@@ -146,9 +146,9 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     Parameters
     ----------
     init : {'auto', 'pca', 'lda', 'identity', 'random'} or array-like, default='auto'
-        The starting map. 'auto' tries a few and keeps the one whose neighbours predict
-        best: see :ref:`starts`. Every named start is scaled to the data; an array of
-        shape (n_components, n_features) is used as it is.
+        The starting map. 'auto' blends the plain distance with the directions that
+        part the classes: see :ref:`starts`. An array has the shape (n_components,
+        n_features). Every start is scaled to the data, but 'lbfgs' leaves an array.
     n_neighbors : int, default=3
         The target neighbours of each point; a small class gives fewer.
     min_iter : int, default=50
@@ -160,8 +160,8 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     regularization : float, default=0.5
         The weight of the pull against the push, between 0 and 1.
     convergence_tol : float, default=1e-3
-        The relative accuracy to which the objective is minimised. 'sgd' shortens its
-        steps after each iteration that gains less.
+        The relative accuracy to which 'lbfgs' minimises the objective. 'sgd' takes
+        twice the steps, on larger batches, for each sixteenth of the default.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
@@ -170,19 +170,20 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_components : int, default=None
         The dimension of the embedding. None keeps `n_features`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Seeds the batches and a random start. With None, `fit` draws its batches from a
+        fixed seed, so pass different ints to get different models.
     k : int, default='deprecated'
         An older spelling of `n_neighbors`.
     n_passes : int, default=1
         Each pass after the first chooses the targets again, under the learned metric.
-        'sgd' and `partial_fit` do so in every batch.
+        'sgd' does so in every batch, and takes this many times the steps instead.
     alpha : float or 'auto', default='auto'
-        The weight of a penalty that pulls the metric toward its start. 0 gives the
-        published objective. 'auto' fades as the data grows, and is 0 for 'sgd'.
+        The weight of a penalty that pulls the metric toward its start, under every
+        solver. 0 gives the published objective. 'auto' fades as the data grows.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
-        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 500 points, sooner if they are wide, but above 30,000 with
-        ``alpha=0``. See :ref:`large_data`.
+        'lbfgs' compares all pairs of points at each iteration, and 'sgd' only those in
+        a few batches of near points. 'auto' is 'sgd', but for at most 30,000 points
+        with a number for `alpha`. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False

@@ -69,12 +69,13 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_components : int, default=None
         The dimension of the embedding. None keeps `n_features`.
     init : {'auto', 'pca', 'identity', 'random'} or array-like, default='auto'
-        The starting map. 'auto' takes the columns as given or standardised, whichever
-        predicts better, then PCA if `n_components` asks for fewer. Every named start
-        is scaled to the data; an (n_components, n_features) array is used as is.
+        The starting map. 'auto' blends the columns as given and standardised: see
+        :ref:`starts`. An array has the shape (n_components, n_features). Every start
+        is scaled to the data, but 'lbfgs' leaves an array.
     tol : float, default=None
-        Stop once five iterations lower the objective by less than this share of it.
-        None means 0.05. 'sgd' shortens its steps after each iteration that gains less.
+        How closely to solve; None means 0.05. 'sgd' takes twice the steps, on larger
+        batches, for each sixteenth of that. 'lbfgs' stops once five iterations lower
+        the objective by less than this share of it.
     max_iter : int, default=1000
         The most iterations that the solver may take.
     verbose : bool, default=False
@@ -83,14 +84,15 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         Turns indicators into points: an array-like indexed by position, or a callable
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Seeds the batches and a random start. With None, `fit` draws its batches from a
+        fixed seed, so pass different ints to get different models.
     alpha : float or 'auto', default='auto'
-        The weight of a penalty that pulls the metric toward its start. 0 gives the
-        published objective. 'auto' fades as the data grows, and is 0 for 'sgd'.
+        The weight of a penalty that pulls the metric toward its start, under every
+        solver. 0 gives the published objective. 'auto' fades as the data grows.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
-        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 500 points, sooner if they are wide, but above 30,000 with
-        ``alpha=0``. See :ref:`large_data`.
+        'lbfgs' compares all pairs of points at each iteration, and 'sgd' only those in
+        a few batches of near points. 'auto' is 'sgd', but for at most 30,000 points
+        with a number for `alpha`. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False

@@ -59,6 +59,9 @@ _TOL = 1e-4
 #: The classes differ only along this many main axes of the embedding; more would
 #: cost time and fit the noise.
 _OWN_RANK = 64
+#: Neighbours are sought among at most this many near points. With fewer, a class's
+#: matrix is free to draw in the impostors that it is not shown.
+_REGION_SIZE = 10_000
 
 
 @dataclass(eq=False)
@@ -176,7 +179,7 @@ def _refine(
                 rank,
                 room=CACHE_BYTES * len(part) / len(Z),
             )
-            for part in regions(Z, labels, rng)
+            for part in regions(Z, labels, _REGION_SIZE, rng)
         ]
 
         def loss(maps: Array) -> tuple[float, Array]:

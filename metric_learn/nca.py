@@ -81,33 +81,36 @@ class NCA(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     Parameters
     ----------
     init : {'auto', 'pca', 'lda', 'identity', 'random'} or array-like, default='auto'
-        The starting map. 'auto' tries a few and keeps the one whose neighbours predict
-        best: see :ref:`starts`. Every named start is scaled to the data; an array of
-        shape (n_components, n_features) is used as it is.
+        The starting map. 'auto' blends the plain distance with the directions that
+        part the classes: see :ref:`starts`. An array has the shape (n_components,
+        n_features). Every start is scaled to the data, but 'lbfgs' leaves an array.
     n_components : int, default=None
         The dimension of the embedding. None keeps `n_features`.
     max_iter : int, default=100
         The most iterations that the solver may take.
     tol : float, default=None
-        Stop once five iterations lower the objective by less than this share of it.
-        None means 0.05. 'sgd' shortens its steps after each iteration that gains less.
+        How closely to solve; None means 0.05. 'sgd' takes twice the steps, on larger
+        batches, for each sixteenth of that. 'lbfgs' stops once five iterations lower
+        the objective by less than this share of it.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
         Turns indicators into points: an array-like indexed by position, or a callable
         from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Seeds the batches and a random start. With None, `fit` draws its batches from a
+        fixed seed, so pass different ints to get different models.
     loss : {'auto', 'errors', 'log'}, default='auto'
         The paper's first objective, the expected errors, or its second, the negative
-        log-likelihood. 'auto' lies between the two, but with ``alpha=0`` is the first.
+        log-likelihood. 'auto' lies between the two, and nears the first as `alpha`
+        falls from 0.2 to 0.
     alpha : float or 'auto', default='auto'
-        The weight of a penalty that pulls the metric toward its start. 0 gives the
-        published objective. 'auto' fades as the data grows, and is 0 for 'sgd'.
+        The weight of a penalty that pulls the metric toward its start, under every
+        solver. 0 gives the published objective. 'auto' fades as the data grows.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
-        'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
-        'sgd' above 500 points, sooner if they are wide, but above 30,000 with
-        ``alpha=0``. See :ref:`large_data`.
+        'lbfgs' compares all pairs of points at each iteration, and 'sgd' only those in
+        a few batches of near points. 'auto' is 'sgd', but for at most 30,000 points
+        with a number for `alpha`. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False

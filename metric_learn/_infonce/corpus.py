@@ -70,11 +70,13 @@ class Corpus:
     """Distinct points, and which of them match.
 
     `groups` has a number for each point, of which only those of queries count.
+    `n_omitted` counts the features that were left out, as all points are 0 in them.
     """
 
     points: Rows
     matches: Matches
     groups: Array | None = None
+    n_omitted: int = 0
 
     def select(self, queries: Array) -> Corpus:
         """Keep the queries that a mask picks."""
@@ -87,7 +89,7 @@ class Corpus:
 
     def moments(self, units: Array, rng: Generator) -> MatchMoments:
         """Measure a sample of the matches, in the given units."""
-        n = max(_LEAST_SAMPLE, _SAMPLE_PER_FEATURE * len(units))
+        n = max(_LEAST_SAMPLE, _SAMPLE_PER_FEATURE * (len(units) + self.n_omitted))
         pairs, weights = self.matches.sample_matches(n, rng)
         measure = partial(_block_moments, units)
         return (

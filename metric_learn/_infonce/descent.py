@@ -27,10 +27,14 @@ _RIDGE = 0.3
 _FIRST_RATE, _RATE_STEPS = 0.11, 16
 
 
-def _ridged(scatter: Array, n: int) -> Array:
-    """Scale a scatter to a mean eigenvalue of 1, and add the ridge."""
-    d = len(scatter)
-    return scatter * (d / (np.trace(scatter) or 1)) + (_RIDGE + d / n) * np.eye(d)
+def ridge(n: int, d: int) -> float:
+    """Return the ridge for `n` matches of `d` features."""
+    return _RIDGE + d / n
+
+
+def _ridged(scatter: Array, n: int, d: int) -> Array:
+    """Scale a scatter of `d` features to a mean eigenvalue of 1; add the ridge."""
+    return scatter * (d / (np.trace(scatter) or 1)) + ridge(n, d) * np.eye(len(scatter))
 
 
 def _symmetric_roots(matrix: Array) -> tuple[Array, Array]:
@@ -51,25 +55,24 @@ class AdapterDescent:
     size: float
 
     @classmethod
-    def of(cls, moments: MatchMoments, sides: Sides, units: Array) -> AdapterDescent:
+    def of(
+        cls, moments: MatchMoments, sides: Sides, units: Array, n_omitted: int = 0
+    ) -> AdapterDescent:
         """Derive the space, the start and the preconditioners."""
-        (means, scatters), n, right = (
-            moments.about_means(sides),
-            moments.queries.count,
-            None,
-        )
+        means, scatters = moments.about_means(sides)
+        n, d = moments.queries.count, len(units) + n_omitted
+        start, inverse_start = _symmetric_roots(_ridged(moments.differences, n, d))
+        curvatures = np.array([_ridged(scatter, n, d) for scatter in scatters])
+        # The start's squared length in the norm of the steps, and that of one feature
+        # in which nothing varies.
+        pulled, idle, right = curvatures[0] @ start, 1.0, None
         if sides == "query":
-            documents = _ridged(moments.documents.scatter, n)
+            documents = _ridged(moments.documents.scatter, n, d)
             right, inverse_right = _symmetric_roots(documents)
-        start, inverse_start = _symmetric_roots(_ridged(moments.differences, n))
-        curvatures = np.array([_ridged(scatter, n) for scatter in scatters])
-        pulled = (
-            curvatures[0] @ start
-            if right is None
-            else curvatures[0] @ start @ inverse_right
-        )
+            pulled, idle = pulled @ inverse_right, ridge(n, d) ** 0.5
+        squared = np.vdot(start, pulled) + n_omitted * idle
         # Few pairs span few directions, which must not get the whole length of a step.
-        size = np.sqrt(np.vdot(start, pulled) * len(scatters) * min(1, n / len(units)))
+        size = np.sqrt(squared * len(scatters) * min(1, n / d))
         space = Space(sides, units, means, (np.trace(scatters[0]) / n or 1) ** -0.5)
         left = np.linalg.inv(curvatures).astype(np.float32)
         return cls(

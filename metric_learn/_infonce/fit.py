@@ -21,9 +21,10 @@ from .._solvers.momentum import Momentum
 from .._typing import Sides
 from .blend import Strength, blends, choices
 from .corpus import Corpus, Loaded, MatchMoments, class_corpus, pair_corpus
-from .descent import AdapterDescent
+from .descent import AdapterDescent, ridge
 from .early_stopping import Trial, descend_until_stale
 from .space import Space
+from .span import Span
 from .validation import validation_batch, validation_folds
 from .verdict import Verdict
 
@@ -102,7 +103,7 @@ def fit_adapter(
     ):
         train = corpus.select(~held)
         moments = train.moments(units, rng)
-        descent = AdapterDescent.of(moments, problem.sides, units)
+        descent = AdapterDescent.of(moments, problem.sides, units, corpus.n_omitted)
         trials.append(
             Trial(
                 moments, descent, train.batches(problem.batch_size, rng), held, held_out
@@ -110,7 +111,7 @@ def fit_adapter(
         )
     if not trials:
         moments = corpus.moments(units, rng)
-        descent = AdapterDescent.of(moments, problem.sides, units)
+        descent = AdapterDescent.of(moments, problem.sides, units, corpus.n_omitted)
         untested = Adapter(
             units, moments, descent.space.means, descent.maps(), 0, Verdict()
         )
@@ -131,7 +132,7 @@ def fit_adapter(
     state = result.solution[0]
     if held.mean() > _MOST_MISSED:
         moments = corpus.moments(units, rng)
-        descent = AdapterDescent.of(moments, problem.sides, units)
+        descent = AdapterDescent.of(moments, problem.sides, units, corpus.n_omitted)
         steps = islice(corpus.batches(problem.batch_size, rng), state.count)
         start = Momentum.at(earlier.maps if earlier else descent.maps())
         state = (
@@ -152,6 +153,18 @@ def fit_adapter(
             state.count,
             verdict,
         )
+    )
+
+
+def _lifted(adapter: Adapter, span: Span, units: Array) -> Adapter:
+    """Return an adapter of all the features. Outside the span it stays at its start."""
+    outside = ridge(adapter.moments.queries.count, len(units)) ** -0.5
+    return replace(
+        adapter,
+        units=units,
+        moments=span.moments(adapter.moments),
+        means=adapter.means @ span.axes.T,
+        maps=span.matrices(adapter.maps, outside),
     )
 
 
@@ -216,4 +229,11 @@ def learn_adapter(
     if problem.sides == "query":  # the documents stay as they are, in their own units
         units = np.ones_like(units)
     judge = None if validation is None else pair_corpus(validation, units)
-    return fit_adapter(problem, corpus, units, solver, judge, earlier), corpus
+    # An earlier map may lead out of the span.
+    span = None if earlier else Span.of([corpus, judge] if judge else [corpus], units)
+    if span is None:
+        return fit_adapter(problem, corpus, units, solver, judge, earlier), corpus
+    judge = judge and span.project(judge)
+    result = fit_adapter(problem, span.project(corpus), span.units, solver, judge)
+    adapter = result.solution and _lifted(result.solution, span, units)
+    return result.with_solution(adapter), corpus

@@ -11,7 +11,7 @@ from .._data.rows import Rows
 from .._data.units import invertible
 from .._numerics.arrays import Array
 from .._numerics.geometry import UnitDistance
-from .._numerics.linalg import eigh
+from .._numerics.linalg import eigh, fix_signs
 from .blend import blends, choices
 from .corpus import Corpus
 from .fit import Adapter, AdapterProblem
@@ -59,7 +59,12 @@ def _some_matches(corpus: Corpus) -> Rows:
 
 def _axes(model: UnitDistance, pairs: Rows) -> Array:
     """Return as rows the axes of the output, first those that matches share most."""
-    return eigh(pairs.map(partial(_output_scatter, model)).reduce())[1].T
+    n = len(pairs)
+    if n >= pairs.n_features:
+        return eigh(pairs.map(partial(_output_scatter, model)).reduce())[1].T
+    axes, triangle = np.linalg.qr(_output_sums(model, pairs.read()).T, mode="complete")
+    axes[:, :n] = axes[:, :n] @ eigh(triangle[:n] @ triangle[:n].T)[1]
+    return fix_signs(axes).T
 
 
 def _projected(model: UnitDistance, axes: Array) -> UnitDistance:
@@ -89,6 +94,10 @@ def _axes_beat_columns(cosine: UnitDistance, pairs: Rows, n_components: int) -> 
     return Verdict(len(gains), gains.sum(), gains @ gains).best is not None
 
 
+def _output_sums(model: UnitDistance, pair: tuple[Array, Array]) -> Array:
+    return model.encode_queries(pair[0]) + model.encode_gallery(pair[1])
+
+
 def _output_scatter(model: UnitDistance, pair: tuple[Array, Array]) -> Array:
-    U, V = model.encode_queries(pair[0]), model.encode_gallery(pair[1])
-    return (U + V).T @ (U + V)
+    sums = _output_sums(model, pair)
+    return sums.T @ sums

@@ -23,8 +23,6 @@ Loss: TypeAlias = Callable[[Array, Array], Objective]
 
 #: Local batches are cut from a pool of this many, which bounds the memory.
 _POOL = 64
-#: The most points of a region. More would hardly add to anyone's neighbours.
-_REGION_SIZE = 3000
 #: A smaller class would leave many of its points without a classmate in their batch.
 _SMALL_CLASS = 8
 
@@ -57,12 +55,12 @@ def _places(X: Array, groups: Classes) -> Array:
     return np.where(small[:, None], means[groups.labels], X)
 
 
-def regions(Z: Array, labels: Array, rng: Generator) -> list[Array]:
-    """Cut embedded points into a few large sets, to seek neighbours within each.
+def regions(Z: Array, labels: Array, most: int, rng: Generator) -> list[Array]:
+    """Cut embedded points into sets of at `most` so many, to seek neighbours within each.
 
     That makes a loss of all pairs linear in the rows.
     """
-    size = ceil(len(Z) / ceil(len(Z) / _REGION_SIZE))
+    size = ceil(len(Z) / ceil(len(Z) / most))
     return partition(_places(Z, Classes(labels)), np.eye(Z.shape[1]), size, rng)
 
 

@@ -22,6 +22,7 @@ OWN_WORDING = {
     "classes_": {"MultiMetricLMNN", "RFMClassifier"},
     "loss_curve_": {"RFMClassifier", "RFMRegressor"},
     "pairs": {"InfoNCE"},
+    "random_state": {"LMNN", "MLKR", "NCA"},
     "solver": {"LMNN", "MLKR", "NCA"},
     "n_constraints": {"ITML"},
     "n_triplets": {"HDSL"},

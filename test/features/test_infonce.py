@@ -14,6 +14,7 @@ from metric_learn._data.rows import Rows
 from metric_learn._infonce.batches import ClassMatches, PairMatches
 from metric_learn._infonce.corpus import Corpus
 from metric_learn._infonce.space import Space
+from metric_learn._infonce.span import Span
 from metric_learn.constraints import hard_negatives
 from metric_learn.metrics import make_retrieval_scorer, retrieval_scores
 from metric_learn.neighbors import MetricKNeighborsClassifier
@@ -111,6 +112,23 @@ def test_it_beats_the_cosine_and_every_tool_respects_its_sides(sides):
         documents, np.arange(1000) % 2
     )
     assert np.array_equal(voter.kneighbors(queries)[1], best)
+
+
+@SIDES
+def test_training_in_the_span_of_few_points_gives_the_same_map(sides, monkeypatch):
+    pairs = task(100, noise=(0.1, 1.2), d=8) @ np.random.default_rng(0).normal(
+        size=(8, 240)
+    )
+    pairs[..., 0] *= 1e9
+    reduced = InfoNCE(sides=sides, random_state=0).fit(pairs)
+    monkeypatch.setattr(Span, "of", lambda *args: None)
+    whole = InfoNCE(sides=sides, random_state=0).fit(pairs)
+    new = np.random.default_rng(1).normal(size=(50, 2, 240)) * pairs.std(axis=0)
+    assert whole.improved_
+    assert_close(reduced.pair_score(new), whole.pair_score(new), 1e-2)
+    for model in (reduced, whole):
+        model.partial_fit(pairs[:50] + 0.1 * new)
+    assert_close(reduced.pair_score(new), whole.pair_score(new), 1e-2)
 
 
 def test_a_learned_map_ignores_an_offset():

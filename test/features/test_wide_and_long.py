@@ -27,6 +27,8 @@ from metric_learn import (
     ITML_Supervised,
     MultiMetricLMNN,
     SCML_Supervised,
+    gblmnn,
+    multi_metric_lmnn,
 )
 from metric_learn._neighborhood.partition import partition
 from metric_learn._neighborhood.trees import fit_tree, predict_tree
@@ -298,3 +300,13 @@ def test_a_fit_survives_an_eigensolver_that_gives_up(monkeypatch):
     expected = make(GMML_Supervised).fit(*blobs()).get_mahalanobis_matrix()
     monkeypatch.setattr(np.linalg, "eigh", give_up)
     assert_close(make(GMML_Supervised).fit(*blobs()).get_mahalanobis_matrix(), expected)
+
+
+@pytest.mark.parametrize("module", [gblmnn, multi_metric_lmnn])
+@may_overfit
+def test_refinements_learn_within_regions(module, monkeypatch):
+    X, y = blobs(400, 4, n_classes=8, spread=2)
+    cls = GBLMNN if module is gblmnn else MultiMetricLMNN
+    monkeypatch.setattr(module, "_REGION_SIZE", 90)
+    curve = make(cls, validation_fraction=None, max_iter=8).fit(X, y).loss_curve_
+    assert curve[-1] < 0.95 * curve[0]
