@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._cluster.constraints import Answers
@@ -37,6 +38,8 @@ __all__ = ["ConstrainedClustering"]
 
 #: What ``n_init='auto'`` means, without and with an earlier model to start from.
 _COLD_STARTS, _WARM_STARTS = 10, 3
+#: Among more clusters a start's luck evens out, so their number falls, to one a kind.
+_MANY_CLUSTERS, _LEAST_STARTS = 100, 4
 
 _NOISE = params.Rule(
     "a number in [0, 0.5)", lambda v: params.FRACTION.accepts(v) and v < 0.5, float
@@ -59,8 +62,8 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
     n_init : int or 'auto', default='auto'
         The number of random starts. They are run again on standardised columns if
         there are answers and the columns differ much in spread. The start that is
-        kept both predicts the answers well and has compact clusters. 'auto' is 10, or
-        3 beside the model that `warm_start` goes on from.
+        kept both predicts the answers well and has compact clusters. 'auto' is 10,
+        falling to 4 for hundreds of clusters, or 3 under `warm_start`.
     n_neighbors : int, default=10
         The most neighbours that vote on a row's cluster, which lets the borders bend.
         With 0 the model is a plain Gaussian mixture, and stores no rows.
@@ -186,7 +189,10 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         earlier = None
         if warm and len(self.cluster_centers_) == n_clusters:
             earlier = Assigner(**self._assigner_).probabilities(points).T
-        auto = _COLD_STARTS if earlier is None else _WARM_STARTS
+        cold = np.clip(
+            _COLD_STARTS * _MANY_CLUSTERS // n_clusters, _LEAST_STARTS, _COLD_STARTS
+        )
+        auto = int(cold) if earlier is None else _WARM_STARTS
         n_init = auto if self.n_init == "auto" else self.n_init
         problem = ClusteringProblem(n_clusters, n_init, self.n_neighbors)
         solver = Solver.of(self, self.tol, self.random_state)

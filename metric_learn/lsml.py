@@ -44,7 +44,7 @@ from .base_metric import MahalanobisMixin
 _STIFFNESS = 0.02
 #: With fewer quadruplets for each entry of M, nearly all can be met close to the prior.
 _ROOMY = 0.25
-#: The loss then begins at no more than this share of the divergence.
+#: The loss then begins at one to ten times this share of the divergence.
 _FIRST_SHARE = 0.25
 
 _QUADRUPLETS, _POINTS = Accepts(4, dask=True), Accepts(dask=True)
@@ -78,7 +78,7 @@ def _tighten(
     """
     excess = loss(start)[0] / (_FIRST_SHARE * divergence(start)[0])
     history: list[float] = []
-    for stage in range(int(np.ceil(np.log10(max(excess, 1)))), -1, -1):
+    for stage in range(int(np.log10(max(excess, 1))), -1, -1):
         result = lbfgs(
             penalised(loss, divergence, 10.0**-stage),
             start,

@@ -116,7 +116,7 @@ class Graph:
 
     def pooled(self, logits: Array) -> Array:
         """Sum the logits of each group's rows."""
-        return np.ascontiguousarray((self.members @ logits[:, self.rows].T).T)
+        return np.ascontiguousarray((self.members @ logits.take(self.rows, axis=1).T).T)
 
     def propagate(
         self, logits: Array, messages: Array | None = None
@@ -128,7 +128,7 @@ class Graph:
         own, m = self.pooled(logits), len(self.between)
         sweeps = _FIRST_SWEEPS if messages is None else 1
         if messages is None:
-            messages = np.zeros((len(logits), 2 * m))
+            messages = np.zeros((len(logits), 2 * m), logits.dtype)
         for _ in range(sweeps):
             beliefs = own + (self.arrivals @ messages.T).T
             # A group tells another all that it knows, but for what that one told it.
@@ -157,11 +157,11 @@ class Graph:
         """Return each row's chance of each cluster given the answers, and messages."""
         beliefs, messages = self.propagate(logits, messages)
         responsibilities = softmax(logits)
-        responsibilities[:, self.rows] = softmax(beliefs)[:, self.group]
+        responsibilities[:, self.rows] = softmax(beliefs).take(self.group, axis=1)
         return responsibilities, messages
 
 
 def _sums(targets: Array, n: int) -> sparse.csr_array:
     """Return the matrix that adds each item to its one of `n` targets."""
     m = len(targets)
-    return sparse.csr_array((np.ones(m), (targets, np.arange(m))), (n, m))
+    return sparse.csr_array((np.ones(m, np.float32), (targets, np.arange(m))), (n, m))

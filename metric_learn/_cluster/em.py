@@ -47,9 +47,10 @@ def expectation_maximisation(
     messages = None
     moved: list[float] = []
     for _ in range(max_iter):
-        logits, before = data.mixture(responsibilities).logits(data.Z), responsibilities
+        before = responsibilities
+        logits = data.logits(data.mixture(responsibilities).linear())
         responsibilities, messages = graph.responsibilities(logits, messages)
-        moved.append(np.abs(responsibilities - before).sum() / (2 * len(data.Z)))
+        moved.append(float(np.abs(responsibilities - before).sum()) / (2 * len(data.Z)))
         if moved[-1] <= tol or len(moved) - np.argmin(moved) > _PATIENCE:
             return Result(responsibilities, moved, converged=True)
     return Result(responsibilities, moved, converged=False)
@@ -63,7 +64,7 @@ def tempered_log_loss(logits: Array, answers: Answers) -> float:
 
 def _looseness(X: Array, responsibilities: Array) -> float:
     """Return the log of the share of centred rows' variance that is within clusters."""
-    clusters = Mixture.of(X, responsibilities)
+    clusters = Mixture.of(X, responsibilities, np.ones(len(X)))
     between = clusters.weights @ squared_norms(clusters.means)
     return np.log(max(1 - between / squared_norms(X).mean(), 1e-9))
 
@@ -88,7 +89,9 @@ def best_start(
         trial = expectation_maximisation(
             data, graph, guess, max_iter=min(max_iter, _TRIAL_ROUNDS), tol=tol
         )
-        loss = tempered_log_loss(data.mixture(trial.solution).logits(data.Z), answers)
+        loss = tempered_log_loss(
+            data.logits(data.mixture(trial.solution).linear()), answers
+        )
         loss *= _HEAD_START if is_earlier else 1
         loss += _COMPACTNESS * _looseness(plain, trial.solution)
         # Among many clusters, giving some up is an easy way to fit wrong answers.

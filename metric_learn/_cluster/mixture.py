@@ -8,12 +8,14 @@ from typing import TypeAlias
 import numpy as np
 
 from .._data.moments import centre
-from .._numerics.arrays import Array, row_dots
+from .._numerics.arrays import Array, as_float, row_dots
 from .._numerics.linalg import RANK_TOLERANCE, eigh, fix_signs
 
 #: The ridge of the covariance, as a share of the mean variance: the first, plus the
 #: second times the squared number of features for each row.
 _LEAST_RIDGE, _WIDE_RIDGE = 0.003, 5.0
+#: A larger table of clusters against rows is bound by memory, so it is float32.
+_MOST_DOUBLE = 2**19
 
 #: For each cluster, a slope for each column and then an offset.
 Linear: TypeAlias = Array
@@ -62,7 +64,13 @@ class Whitened:
 
     def mixture(self, responsibilities: Array) -> Mixture:
         """Estimate the clusters from their responsibility for each row."""
-        return Mixture.of(self.Z, responsibilities * self.weights)
+        return Mixture.of(self.Z, responsibilities, self.weights)
+
+    def logits(self, linear: Linear) -> Array:
+        """Return the logit of each cluster for each row."""
+        dtype = np.float32 if len(linear) * len(self.Z) > _MOST_DOUBLE else float
+        rows = np.column_stack([self.Z, np.ones(len(self.Z))])
+        return linear.astype(dtype) @ rows.T.astype(dtype)
 
     def principal(self) -> Array:
         """Return the rows at their Euclidean distances."""
@@ -81,15 +89,20 @@ class Mixture:
     means: Array
 
     @classmethod
-    def of(cls, Z: Array, responsibilities: Array) -> Mixture:
-        """Estimate the clusters from their responsibility for each row."""
-        sizes = responsibilities.sum(axis=1) + 1e-9
-        return cls(sizes / len(Z), responsibilities @ Z / sizes[:, None])
+    def of(cls, Z: Array, responsibilities: Array, weights: Array) -> Mixture:
+        """Estimate the clusters from their responsibility for each weighted row."""
+        rows = np.column_stack([Z * weights[:, None], weights])
+        sums = as_float(responsibilities @ rows.astype(responsibilities.dtype))
+        sizes = sums[:, -1] + 1e-9
+        return cls(sizes / len(Z), sums[:, :-1] / sizes[:, None])
 
     def linear(self) -> Linear:
         """Return what gives the log of each cluster's chance, less a constant."""
-        overlaps = self.means @ self.means.T * self.weights
-        slopes = np.linalg.solve(np.eye(len(overlaps)) - overlaps, self.means)
+        (k, d), weighted = self.means.shape, self.means.T * self.weights
+        if k <= d:
+            slopes = np.linalg.solve(np.eye(k) - self.means @ weighted, self.means)
+        else:
+            slopes = np.linalg.solve(np.eye(d) - weighted @ self.means, self.means.T).T
         offsets = np.log(self.weights) - row_dots(slopes, self.means) / 2
         return np.column_stack([slopes, offsets])
 

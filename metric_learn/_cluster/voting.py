@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from .._numerics.arrays import Array, Matrix, as_dense, squared_norms
+from .._numerics.arrays import Array, Matrix, as_dense, as_float, squared_norms
 from .._search.brute import nearest_rows
 from .constraints import Answers, Graph, softmax
 from .em import tempered_log_loss
@@ -47,7 +47,7 @@ def ballots(
 
 def vote_logits(ballot: sparse.csr_array, votes: Array) -> Array:
     """Return what the voters say of the points, given their responsibilities."""
-    support = np.ascontiguousarray((ballot @ votes.T).T)
+    support = np.ascontiguousarray((ballot.astype(votes.dtype) @ votes.T).T)
     # Votes are divided by their cluster's size, lest the largest swallow the others.
     sizes = (votes.sum(axis=1, keepdims=True) + 1) / votes.shape[1]
     return _VOTE_WEIGHT * np.log(support + _FREE_VOTE) - np.log(sizes)
@@ -113,9 +113,9 @@ def consult_neighbors(
     n_neighbors = min(n_neighbors, len(voters) // (2 * len(responsibilities)))
 
     def vote(linear: Linear) -> tuple[Array, float]:
-        own, found, messages = linear_logits(linear, data.Z), responsibilities, None
+        own, found, messages = data.logits(linear), responsibilities, None
         for _ in range(_VOTING_ROUNDS):
-            logits = own + vote_logits(ballot, found[:, voters])
+            logits = own + vote_logits(ballot, found.take(voters, axis=1))
             found, messages = graph.responsibilities(logits, messages)
         return found, tempered_log_loss(logits, answers)
 
@@ -135,6 +135,6 @@ def consult_neighbors(
         linear=np.column_stack([linear[:, :-1] @ data.basis.T, linear[:, -1]]),
         space=data.basis @ space,
         voters=embedded[voters],
-        votes=final[:, voters],
+        votes=as_float(final[:, voters]),
         n_neighbors=n_neighbors,
     )

@@ -14,6 +14,9 @@ from .rows import Rows
 #: Rows from which the spread of the columns is estimated, at most.
 _SPREAD_SAMPLE = 20_000
 
+#: For up to this many groups, setting up a sparse product costs more than it saves.
+_FEW_GROUPS = 16
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -79,9 +82,15 @@ def centre_groups(X: Array, groups: Array) -> tuple[Array, Array, Array]:
     counts = np.diff(starts, append=len(X))
     centred = np.repeat(X[starts], counts, axis=0)
     np.subtract(X, centred, out=centred)
-    # A sparse product sums the runs several times faster than reduceat.
-    averaging = np.repeat(1 / counts, counts), np.arange(len(X)), np.r_[starts, len(X)]
-    shifts = sparse.csr_array(averaging, (len(counts), len(X))) @ centred
+    if len(counts) <= _FEW_GROUPS:
+        shifts = np.repeat(np.diag(1 / counts), counts, axis=1) @ centred
+    else:  # a sparse product sums the runs several times faster than reduceat
+        entries = (
+            np.repeat(1 / counts, counts),
+            np.arange(len(X)),
+            np.r_[starts, len(X)],
+        )
+        shifts = sparse.csr_array(entries, (len(counts), len(X))) @ centred
     centred -= np.repeat(shifts, counts, axis=0)
     return counts, X[starts] + shifts, centred
 

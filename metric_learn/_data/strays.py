@@ -20,6 +20,7 @@ _SHARE = 0.005
 _FEWEST = 20
 #: The rows that tell which columns to look at, and the values that are sorted at once.
 _SAMPLE, _BLOCK_VALUES = 256, 2**22
+_RUN = 32
 
 
 def _upper_bounds(ordered: Array) -> Array:
@@ -35,7 +36,19 @@ def _upper_bounds(ordered: Array) -> Array:
 
 def _extremes(block: Array | tuple) -> Array:
     X = np.vstack(block) if isinstance(block, tuple) else block
+    # NumPy reduces long rows far faster than short ones, so runs of rows are joined.
+    whole = len(X) - len(X) % _RUN
+    if whole:
+        runs = X[:whole].reshape(whole // _RUN, -1)
+        X = np.r_[runs.min(axis=0), runs.max(axis=0), X[whole:].ravel()].reshape(
+            -1, X.shape[1]
+        )
     return np.array([X.min(axis=0), X.max(axis=0)])
+
+
+def _widest_gap(points: Rows, column: int) -> float:
+    values = points.data[slice(None) if points.index is None else points.index, column]
+    return np.diff(np.sort(values.astype(float))).max()
 
 
 def _suspects(rows: Rows) -> Array:
@@ -51,7 +64,9 @@ def _suspects(rows: Rows) -> Array:
     least, most = rows.map(_extremes).reduce(lambda *found: _extremes(found))
     far = np.maximum(low - least, most - high) > _GAP * (high - low)
     rare = len(ordered) // 100
-    return np.flatnonzero(far & (ordered[rare] < ordered[-1 - rare]))
+    found = np.flatnonzero(far & (ordered[rare] < ordered[-1 - rare]))
+    points = rows.points() if len(rows.shape) == 3 else rows
+    return found[[_widest_gap(points, j) > _GAP * (high[j] - low[j]) for j in found]]
 
 
 def without_strays(rows: Rows) -> Rows:

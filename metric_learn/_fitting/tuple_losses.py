@@ -82,6 +82,8 @@ class PairGraph:
         """Sum ``weight * outer(z, x)`` over the edges' differences in `Z` and `X`."""
         used = np.nonzero(weights)
         w, i, j = weights[used], self.heads[used], self.tails[used]
+        if len(w) < len(Z):  # as near an optimum, where few tuples are violated
+            return ((Z[i] - Z[j]).T * w) @ (self.X[i] - self.X[j])
         entries = np.r_[w, w, -w, -w], (np.r_[i, j, i, j], np.r_[i, j, j, i])
         return (sparse.csr_array(entries, (len(Z), len(Z))) @ Z).T @ self.X
 

@@ -56,7 +56,7 @@ def _places(X: Array, groups: Classes) -> Array:
 
 
 def regions(Z: Array, labels: Array, most: int, rng: Generator) -> list[Array]:
-    """Cut embedded points into sets of at `most` so many, to seek neighbours within each.
+    """Cut embedded points into sets of up to `most`, to seek neighbours within each.
 
     That makes a loss of all pairs linear in the rows.
     """

@@ -86,18 +86,22 @@ def whitening(scatter: Array) -> Array:
 
 def range_basis(scatter: Array) -> Array:
     """Return orthonormal columns that span the range of `scatter`."""
-    _, values, vectors = _correlation_axes(scatter)
-    if len(values) == len(scatter):
+    return _range_of(scatter, _correlation_axes(scatter)[2])
+
+
+def _range_of(scatter: Array, vectors: Array) -> Array:
+    if vectors.shape[1] == len(scatter):
         return np.eye(len(scatter))
     return np.linalg.qr(np.sqrt(np.diag(scatter))[:, None] * vectors)[0]
 
 
 def pseudo_inverse_root(scatter: Array) -> Array:
     """Return L, of shape (rank, d), with ``L.T @ L`` the Moore-Penrose inverse."""
-    root = whitening(scatter).T
+    scale, values, vectors = _correlation_axes(scatter)
+    root = (scale[:, None] * vectors / np.sqrt(values)).T
     if len(root) == np.count_nonzero(root.any(axis=0)):
         return root
-    basis = range_basis(scatter)
+    basis = _range_of(scatter, vectors)
     return root @ basis @ basis.T
 
 

@@ -1,13 +1,15 @@
 """Directions from which a metric can be composed."""
 
+from itertools import chain
+
 import numpy as np
 from numpy.random import Generator
 
-from .._data.moments import centre, centre_groups
+from .._data.moments import centre
 from .._data.tuples import Tuples
 from .._fitting.kmeans import lloyd
-from .._numerics.arrays import Array, ranks_within, squared_norms
-from .._numerics.linalg import eigh, inverse_spread
+from .._numerics.arrays import Array, narrow, ranks_within, slices, squared_norms
+from .._numerics.linalg import eigh, fix_signs, inverse_spread
 from .._numerics.threads import parallel_map
 
 #: The points of each class in a small and in a large neighbourhood.
@@ -20,6 +22,7 @@ _PATIENCE = 20
 _POINTS_PER_CENTRE, _KMEANS_ROUNDS = 50, 5
 #: This much of each column's own variance keeps a few points' scatter invertible.
 _RIDGE = 1e-3
+_STACK = 8
 
 
 def unit_rows(vectors: Array) -> Array:
@@ -54,21 +57,29 @@ def triplet_bases(
 
 
 def _solve_ridge(C: Array, ridge: Array, B: Array) -> Array:
-    """Solve ``(CᵀC + diag(ridge)) X = B``, in the rows of `C` if those are fewer."""
-    if len(C) >= len(ridge):
-        return np.linalg.solve(C.T @ C + np.diag(ridge), B)
+    """Solve stacks of ``(CᵀC + diag(ridge)) X = B``, in the rows of `C` if fewer."""
+    n = C.shape[-2]
+    if n >= len(ridge):
+        return np.linalg.solve(C.swapaxes(-1, -2) @ C + np.diag(ridge), B)
     root = ridge[:, None] ** -0.5
     C, B = C * root.T, B * root
-    return root * (B - C.T @ np.linalg.solve(C @ C.T + np.eye(len(C)), C @ B))
+    Ct = C.swapaxes(-1, -2)
+    return root * (B - Ct @ np.linalg.solve(C @ Ct + np.eye(n), C @ B))
 
 
-def _fisher_directions(X: Array, labels: Array, ridge: Array) -> Array:
-    """Return the discriminant directions of a few points, sorted by class."""
-    counts, means, centred = centre_groups(X, labels)
-    between = (means - counts @ means / len(X)) * np.sqrt(counts)[:, None]
-    solved = _solve_ridge(centred, len(X) * ridge, between.T)
-    values, vectors = eigh(between @ solved)
-    return (solved @ vectors[:, values > 1e-9 * values[0]]).T
+def _fisher_directions(X: Array, counts: Array, ridge: Array) -> list[Array]:
+    """Return the discriminant directions of each of a stack of neighbourhoods.
+
+    Each is sorted by class, and has the same `counts` of its classes.
+    """
+    means = np.add.reduceat(X, np.cumsum(counts) - counts, axis=1) / counts[:, None]
+    centred, n = X - np.repeat(means, counts, axis=1), counts.sum()
+    means -= means[:, :1].copy()
+    between = (means - (counts @ means)[:, None] / n) * np.sqrt(counts)[:, None]
+    solved = _solve_ridge(centred, n * ridge, between.swapaxes(1, 2))
+    values, vectors = np.linalg.eigh(between @ solved)
+    useful = values > 1e-9 * values[:, -1:]
+    return [V.T[keep][::-1] for V, keep in zip(solved @ vectors, useful, strict=True)]
 
 
 def local_discriminant_bases(
@@ -82,19 +93,33 @@ def local_discriminant_bases(
     ranks, starts = ranks_within(sizes), (np.cumsum(sizes) - sizes)[sizes > 0]
     each = len(_NEIGHBORHOODS) * min(len(starts) - 1, _LOCAL_CLASSES - 1, X.shape[1])
 
-    def around(point: Array) -> Array:
-        order = np.lexsort((distances := norms - X @ (2 * point), labels))
+    def neighborhoods(point: Array) -> list[Array]:
+        distances = norms - X @ (2 * point)
+        order = np.argsort(distances, kind="stable")
+        order = order[np.argsort(narrow(labels)[order], kind="stable")]
         nearest = np.argsort(distances[order[starts]])[:_LOCAL_CLASSES]
-        local = np.isin(labels, labels[starts[nearest]])
-        groups = (order[local & (ranks < size)] for size in _NEIGHBORHOODS)
-        return np.vstack([_fisher_directions(X[g], labels[g], ridge) for g in groups])
+        local = np.bincount(labels[starts[nearest]], minlength=len(sizes))[labels] > 0
+        return [order[local & (ranks < size)] for size in _NEIGHBORHOODS]
+
+    def around(points: Array) -> Array:
+        by_size = [
+            _fisher_directions(
+                X[np.array(rows)],
+                np.unique(labels[rows[0]], return_counts=True)[1],
+                ridge,
+            )
+            for rows in zip(*map(neighborhoods, points), strict=True)
+        ]
+        return np.vstack(list(chain(*zip(*by_size, strict=True))))
 
     n_centres = min(-(-n_basis // each), len(X))
     sample = X[rng.permutation(len(X))[: _POINTS_PER_CENTRE * n_centres]]
     centres, _ = lloyd(sample, sample[:n_centres], _KMEANS_ROUNDS)
-    bases = np.vstack(list(parallel_map(around, list(centres))))[:n_basis]
+    # Neighbourhoods that hold all the classes have one shape, and are solved together.
+    stacks = slices(n_centres, _STACK if len(starts) <= _LOCAL_CLASSES else 1)
+    bases = np.vstack(list(parallel_map(lambda part: around(centres[part]), stacks)))
     if not len(bases):
         raise ValueError(
             "The classes have the same points, so no direction parts them."
         )
-    return unit_rows(bases)
+    return unit_rows(fix_signs(bases[:n_basis].T).T)

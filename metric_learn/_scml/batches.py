@@ -70,7 +70,7 @@ def _gains(basis: Array, sums: Array, differences: Array, rows: slice) -> Array:
 
 def _shared_gains(along: Array, index: Array) -> Array:
     """Return the same, given each point's place `along` each basis."""
-    a, near, far = (along.take(place, axis=0) for place in index.T)
+    a, near, far = along.take(index.T, axis=0)
     near -= a
     far -= a
     return np.subtract(np.square(far, out=far), np.square(near, out=near), out=far)
@@ -126,10 +126,15 @@ class Batches:
             yield from self._mapped_gains(unit, n)
             return
         along, index = self._shared
-        for drawn in self._draw(n * self.size).reshape(n, -1):
-            gains = _shared_gains(along, index[drawn])
-            gains *= np.float32(self.unit / unit)
-            yield gains
+        drawn, factor = index[self._draw(n * self.size)], np.float32(self.unit / unit)
+        per_tile = max(1, TILE_SIZE // (6 * self.size * along.shape[1]))
+        for part in slices(n, per_tile):
+            gains = _shared_gains(
+                along, drawn[part.start * self.size : part.stop * self.size]
+            )
+            if factor != 1:  # only a stream has a unit from other triplets
+                gains *= factor
+            yield from gains.reshape(-1, self.size, along.shape[1])
 
     def _mapped_gains(self, unit: float, n: int) -> Iterator[Array]:
         basis = np.ascontiguousarray(self.basis.T, np.float32)
