@@ -66,7 +66,9 @@ def _suspects(rows: Rows) -> Array:
     rare = len(ordered) // 100
     found = np.flatnonzero(far & (ordered[rare] < ordered[-1 - rare]))
     points = rows.points() if len(rows.shape) == 3 else rows
-    return found[[_widest_gap(points, j) > _GAP * (high[j] - low[j]) for j in found]]
+    return found[
+        [_widest_gap(points, j) > _GAP * (high[j] - low[j]) for j in found.tolist()]
+    ]
 
 
 def without_strays(rows: Rows) -> Rows:

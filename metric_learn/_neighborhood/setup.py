@@ -12,7 +12,7 @@ from .problem import NeighborhoodProblem
 
 _IN_MEMORY = (
     "Reduce them first with PCA or TruncatedSVD. Or, with fewer rows than features, "
-    "set n_components and call fit with solver='lbfgs'."
+    "set n_components and call fit, above 30,000 rows with solver='lbfgs'."
 )
 
 

@@ -25,7 +25,7 @@ from .setup import checked_init, starting_point
 #: The points that the start is made from: this many a feature, within bounds.
 _SETUP_PER_FEATURE, _LEAST_SETUP, _MOST_SETUP = 20, 2048, 12_000
 #: The usual effort is this many passes over the data, within bounds on the iterations.
-_PASSES, _LEAST_ROUNDS, _MOST_ROUNDS = 8, 6, 32
+_PASSES, _LEAST_ROUNDS, _MOST_ROUNDS = 8, 8, 32
 #: The loss is computed in float32, which resolves no smaller tolerance.
 _LEAST_TOL = 1e-7
 #: The local batches of a full step. Their cost is quadratic, so several beat one.

@@ -386,7 +386,7 @@ def test_other_requests_past_a_limit_are_refused():
     narrow = metric_learn.NCA(n_components=2).fit(*wide)
     for call, message in [
         (narrow.get_mahalanobis_matrix, "10,000 features.*components_"),
-        (lambda: narrow.set_params(solver="sgd").fit(*wide), "solver='lbfgs'"),
+        (lambda: narrow.partial_fit(*wide), "solver='lbfgs'"),
         (lambda: metric_learn.Constraints(many[1]).iter_pairs(10**9), "batch_size"),
         (
             lambda: metric_learn.Constraints(many[1]).positive_negative_pairs(10**9),

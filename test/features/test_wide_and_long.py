@@ -303,7 +303,7 @@ def test_a_fit_survives_an_eigensolver_that_gives_up(monkeypatch):
 
 
 @pytest.mark.parametrize("module", [gblmnn, multi_metric_lmnn])
-@may_overfit
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_refinements_learn_within_regions(module, monkeypatch):
     X, y = blobs(400, 4, n_classes=8, spread=2)
     cls = GBLMNN if module is gblmnn else MultiMetricLMNN
