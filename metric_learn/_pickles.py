@@ -150,5 +150,8 @@ def _migrate_1_1(state: State) -> None:
         state["_responsibilities_"] = state.pop("_shares_")
     if "leaves" in state.get("_predictor_", ()):
         state["_predictor_"] = predictor = dict(state["_predictor_"])
-        predictor["corrections"] = predictor.pop("leaves")
+        leaves = predictor.pop("leaves")
+        predictor["corrections"] = leaves and leaves | {
+            "components": state["components_"]
+        }
         predictor["bounds"] = None

@@ -1,10 +1,11 @@
 """Find the learner inside a Pipeline or another wrapper."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -13,29 +14,47 @@ from ._util.params import AUTO
 from .base_metric import BaseMetricLearner
 
 
+def _inner(estimator: Any) -> Any:
+    """Return what a wrapper passes its input to unchanged, or None."""
+    if isinstance(estimator, BaseMetricLearner):
+        return None
+    if isinstance(estimator, Pipeline):
+        return estimator[0] if len(estimator) == 1 else None
+    if isinstance(estimator, FrozenEstimator):
+        return estimator.estimator
+    if isinstance(estimator, TransformedTargetRegressor):
+        return vars(estimator).get("regressor_", estimator.regressor)
+    if hasattr(estimator, "best_estimator_"):
+        return estimator.best_estimator_
+    if hasattr(estimator, "estimator_") and hasattr(estimator, "kneighbors"):
+        return estimator.estimator_
+    return None
+
+
+def layers(estimator: Any, X: Any = None) -> Iterator[tuple[Any, Any]]:
+    """Yield the estimator and each one inside it, with `X` as it would reach that."""
+    while True:
+        yield estimator, X
+        if (inner := _inner(estimator)) is not None:
+            estimator = inner
+        elif isinstance(estimator, Pipeline):
+            for _, step in estimator.steps[:-1]:
+                if X is not None and step not in (None, "passthrough"):
+                    X = step.transform(X)
+            estimator = estimator[-1]
+        else:
+            return
+
+
 def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
     """Return the innermost estimator, and `X` as it would reach it."""
-    while isinstance(estimator := contents(estimator), Pipeline):
-        for _, step in estimator.steps[:-1]:
-            if X is not None and step not in (None, "passthrough"):
-                X = step.transform(X)
-        estimator = estimator[-1]
-    return estimator, X
+    return list(layers(estimator, X))[-1]
 
 
 def contents(estimator: Any) -> Any:
     """Look inside the wrappers that pass their input on unchanged."""
-    while not isinstance(estimator, BaseMetricLearner):
-        if isinstance(estimator, Pipeline) and len(estimator) == 1:
-            estimator = estimator[0]
-        elif isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
-        elif hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        elif hasattr(estimator, "estimator_") and hasattr(estimator, "kneighbors"):
-            estimator = estimator.estimator_
-        else:
-            break
+    while (inner := _inner(estimator)) is not None:
+        estimator = inner
     return estimator
 
 

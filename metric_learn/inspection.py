@@ -1,4 +1,4 @@
-"""Say why two rows are near or far, in the user's own columns."""
+"""Look into a fitted model through any Pipeline: its distances and its intervals."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ._data.rows import Rows
-from ._numerics.arrays import Array, as_dense
+from ._numerics.arrays import Array, as_dense, slices
 from ._numerics.geometry import Geometry
 from ._numerics.threads import threaded
 from ._ranking import comparable
@@ -19,8 +20,13 @@ from ._util.features import require_same_columns
 from ._util.frames import column_names, is_frame, swap_columns, take_rows, with_values
 from ._util.inputs import refuse_dask
 from ._util.values import as_array
+from ._wrapped import layers
+from .rfm import RFMRegressor
 
-__all__ = ["explain_distance"]
+__all__ = ["explain_distance", "predict_interval"]
+
+#: The values that go through the estimator at once.
+_MOST_VALUES = 2**21
 
 
 def _table(X: Any, name: str) -> Any:
@@ -57,13 +63,16 @@ def _aligned(A: Any, B: Any) -> tuple[Any, Any]:
     return first, second
 
 
-def _swapped(A: Any, B: Any) -> Iterator[tuple[int, Any]]:
-    """Yield the position of a column, and `B` with that column taken from `A`."""
+def _swapped(A: Any, B: Any) -> Iterator[tuple[Array, Any]]:
+    """Yield positions of columns, and copies of `B` with one each taken from `A`."""
+    most = max(1, _MOST_VALUES // (B.shape[0] * B.shape[1]))
     if is_frame(A):
-        yield from enumerate(swap_columns(A, B))
+        yield from swap_columns(A, B, most)
         return
-    for j in np.flatnonzero((A != B).any(axis=0)).tolist():
-        yield j, np.where(np.arange(A.shape[1]) == j, A, B)
+    differing = np.flatnonzero((A != B).any(axis=0))
+    for part in slices(len(differing), most):
+        taken = np.arange(A.shape[1]) == differing[part, None, None]
+        yield differing[part], np.where(taken, A, B).reshape(-1, A.shape[1])
 
 
 @threaded
@@ -107,11 +116,51 @@ def explain_distance(estimator: BaseEstimator, A: ArrayLike, B: ArrayLike) -> Ar
     geometry, points = comparable(estimator, first, "A")
 
     def score(others: Any) -> Array:
-        return _scores(geometry, points, comparable(estimator, others, "B")[1])
+        repeated = points.select(np.arange(len(others)) % len(points))
+        found = _scores(geometry, repeated, comparable(estimator, others, "B")[1])
+        return found.reshape(-1, len(points)).T
 
     before, gains = score(second), np.zeros(second.shape)
-    for j, changed in _swapped(first, second):
-        gains[:, j] = score(changed) - before
+    for columns, changed in _swapped(first, second):
+        gains[:, columns] = score(changed) - before
     if not is_frame(second):
         return gains
     return with_values(second if second is B else first, gains)
+
+
+def predict_interval(
+    estimator: BaseEstimator, X: ArrayLike, *, confidence: float = 0.9
+) -> Array:
+    """Return the prediction intervals of an RFMRegressor inside other estimators.
+
+    Those of scikit-learn do not pass the method on. See :ref:`intervals`.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted :class:`~metric_learn.RFMRegressor`, or any nesting of Pipeline,
+        ``TransformedTargetRegressor``, ``FrozenEstimator`` and searches around one.
+    X : array-like or DataFrame of shape (n_samples, n_columns)
+        The rows, as `estimator` takes them.
+    confidence : float, default=0.9
+        The share of new rows whose target is to lie in its interval.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+        The lower and the upper end, in the unit of the original target.
+    """
+    check_is_fitted(estimator)
+    *wrappers, (regressor, points) = layers(estimator, X)
+    if not isinstance(regressor, RFMRegressor):
+        raise TypeError(
+            f"Only RFMRegressor predicts intervals, got {type(regressor).__name__}."
+        )
+    ends = regressor.predict_interval(points, confidence=confidence)
+    for wrapper, _ in reversed(wrappers):
+        if isinstance(wrapper, TransformedTargetRegressor):
+            columns = np.moveaxis(ends.reshape(len(ends), -1, 2), -1, 0)
+            undone = [wrapper.transformer_.inverse_transform(end) for end in columns]
+            # A falling transform swaps the ends.
+            ends = np.sort(np.stack(undone, axis=-1)).reshape(ends.shape)
+    return ends

@@ -8,7 +8,6 @@ predictor's gradients, so that the directions in which it changes count the most
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -26,9 +25,11 @@ from ._rfm.calibration import (
     make_codebook,
     probabilities,
 )
-from ._rfm.fit import Predictor, fit_model, predict_targets
+from ._rfm.fit import Predictor, centred, fit_model, predict_targets
+from ._rfm.intervals import Errors, fit_errors, half_widths
 from ._rfm.observations import read_table
 from ._typing import ClassifierMixin, Preprocessor, RegressorMixin, Seed, Self
+from ._util import params
 from ._util.fitting import atomic
 from ._util.inputs import refuse_dask
 from ._util.labels import check_groups
@@ -38,6 +39,9 @@ from .base_metric import MahalanobisMixin
 
 #: The most rows that are predicted at once, and the most values that they may give.
 _BLOCK, _BLOCK_VALUES = 4096, 2**20
+_CONFIDENCE = params.Rule(
+    "a number in (0, 1)", lambda v: params.FRACTION.accepts(v) and 0 < v < 1, float
+)
 
 
 @threaded
@@ -233,7 +237,8 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
 
     It scales the columns and the targets itself, and chooses its own kernel, its
     penalty, and whether the metric is diagonal or full. Several targets share one
-    metric. The fitted model holds the embedded training rows. See :ref:`rfm`.
+    metric. A target that was never negative is not predicted to be. The fitted model
+    holds the embedded training rows. See :ref:`rfm`.
 
     Parameters
     ----------
@@ -283,6 +288,9 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
     __metadata_request__fit = {"groups": True}
     _predictor_: Predictor
     _target_shape_: tuple[int, ...]
+    # Models of version 1.1.0 have neither.
+    _least_: Array | float = -np.inf
+    _errors_: Errors | None = None
 
     def __init__(
         self,
@@ -348,7 +356,18 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
         model = result.solution
         self.components_, self._predictor_ = model.components, model.predictor
         self._spread_, self._target_shape_ = model.spread, targets.shape[1:]
+        self._least_ = np.where(table.y.min(axis=0) >= 0, 0, -np.inf)
+        self._errors_ = fit_errors(
+            self._embed(table.X), table.y - model.unseen, model.weights, model.together
+        )
         return self._record(result)
+
+    def _embed(self, X: Matrix) -> Array:
+        return centred(self._predictor_, X) @ self.components_.T
+
+    def _predict(self, X: Matrix) -> Array:
+        found = predict_targets(self._predictor_, self.components_, X)
+        return np.maximum(found, self._least_)
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict the targets.
@@ -364,5 +383,39 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
             As `y` was in `fit`.
         """
         points, width = self._input(X), len(self._predictor_["mean"])
-        predict = partial(predict_targets, self._predictor_, self.components_)
-        return _in_blocks(predict, points, width).reshape(-1, *self._target_shape_)
+        found = _in_blocks(self._predict, points, width)
+        return found.reshape(-1, *self._target_shape_)
+
+    def predict_interval(self, X: ArrayLike, *, confidence: float = 0.9) -> Array:
+        """Predict a range for each target. See :ref:`intervals`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The points, or 1D indicators if there is a preprocessor.
+        confidence : float, default=0.9
+            The share of new rows, drawn as the training rows were, whose target is to
+            lie in the range. From n rows, it can be at most ``n / (n + 1)``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+            The lower and the upper end.
+        """
+        points, errors = self._input(X), self._errors_
+        _CONFIDENCE.check("confidence", confidence)
+        if errors is None:
+            raise ValueError(
+                "This model was fitted by version 1.1.0, which kept nothing to make "
+                "intervals from. Call fit again."
+            )
+
+        def ends(block: Matrix) -> Array:
+            middle = self._predict(block)
+            half = half_widths(errors, self._embed(block), confidence)
+            return np.stack(
+                [np.maximum(middle - half, self._least_), middle + half], -1
+            )
+
+        found = _in_blocks(ends, points, len(errors["floors"]))
+        return found.reshape(-1, *self._target_shape_, 2)

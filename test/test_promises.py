@@ -95,7 +95,7 @@ def with_every_part(X, y):
     with (
         patch.multiple(ridge, MAX_EXACT=200, N_CENTRES=30),
         patch.multiple(rfm_fit, MAX_EXACT=200, N_CENTRES=30),
-        patch.multiple(corrections, MAX_EXACT=200, _REGION_SIZE=100),
+        patch.multiple(corrections, _LOCAL_ROWS=200),
     ):
         regressor = metric_learn.RFMRegressor(random_state=0)
         regressor.fit(points, np.sin(3 * points).sum(axis=1))

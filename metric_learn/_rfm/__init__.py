@@ -2,6 +2,6 @@
 
 Read `fit` first. `observations` merges repeated rows, and `metric` alternates the two
 steps, with the `kernels` and the regression of `ridge`, which can leave whole `groups`
-out. Large tables get local `corrections`, and classes their probabilities from
-`calibration`.
+out. Large tables get local `corrections`. Classes get their probabilities from
+`calibration`, and real targets their `intervals`.
 """

@@ -10,13 +10,12 @@ from typing import TypedDict
 import numpy as np
 
 from .._data.moments import Moments
-from .._data.sampling import distinct_rows
 from .._fitting.holdout import deal_folds
 from .._fitting.solver import Solver
 from .._numerics.arrays import Array, Matrix, as_dense
 from .._solvers import Result, ignore
 from .._util.params import check_n_components
-from .corrections import Corrections, add_corrections, fit_corrections
+from .corrections import Corrections, add_corrections, finer_map, fit_corrections
 from .kernels import Kernel
 from .metric import Machine, embed, learn_machine
 from .observations import Table, column_scales, observations, weighted_spread
@@ -50,7 +49,8 @@ class Predictor(TypedDict):
 class Model:
     """A metric, its predictor, and what that would say of each row if it were new.
 
-    `weights` are those of the rows, and add up to the number of observations.
+    `weights` are those of the rows, and add up to the number of observations. Rows
+    with one number in `together` were left out at once.
     """
 
     components: Array
@@ -58,6 +58,7 @@ class Model:
     spread: Moments
     unseen: Array
     weights: Array
+    together: Array
 
 
 def _standardised(sample: Sample, alike: bool) -> tuple[Sample, Array, Array]:
@@ -118,13 +119,16 @@ def fit_model(
     of_new_groups = None
     if sample.groups is not None and np.ptp(sample.groups):
         of_new_groups = _out_of_fold(sample, sample.groups, learn, solver.max_iter)
-    L, fit = result.solution.L, result.solution.fit
-    sample = sample.at(embed(sample.points, L))
+    machine = result.solution
+    L, fit = machine.L, machine.fit
     if len(sample) > _MOST_SEARCHED:
-        fit = fit_ridge(sample, fit.kernel, fit.ridge)
+        fit = fit_ridge(sample.at(embed(sample.points, L)), fit.kernel, fit.ridge)
     corrections, left_out = None, fit.left_out
-    if len(fit.centres) == N_CENTRES < len(distinct_rows(sample.points)):
-        corrections, left_out = fit_corrections(sample, fit)
+    if len(sample) > MAX_EXACT and len(fit.centres) == N_CENTRES:
+        rest = replace(sample, targets=left_out)
+        # With fewer components, the predictor must see only those.
+        finer = finer_map(rest, L) if rank == n_features else L
+        corrections, left_out = fit_corrections(sample, Machine(L, fit), finer, scales)
 
     predictor = Predictor(
         bounds=bounds,
@@ -137,25 +141,30 @@ def fit_model(
         scale=scale,
     )
     # A row's own target drew the metric toward it, which shrank its residual.
-    charge = result.solution.charge * min(_MOST_SEARCHED / len(sample), 1)
+    charge = machine.charge * min(_MOST_SEARCHED / len(sample), 1)
     residuals = (
         left_out * np.exp(charge / 2) if of_new_groups is None else of_new_groups
     )
     unseen = mean + scale * (sample.targets - residuals)
     weights *= sample.counts.sum() / weights.sum()
     components = np.diag(L * scales) if L.ndim == 1 else L * scales
-    model = Model(components, predictor, spread, unseen[places], weights)
+    together = places if sample.groups is None else sample.groups[places]
+    model = Model(components, predictor, spread, unseen[places], weights, together)
     return result.with_solution(model)
+
+
+def centred(predictor: Predictor, X: Matrix) -> Array:
+    """Return points as the predictor takes them."""
+    X, bounds = as_dense(X), predictor["bounds"]
+    return (X if bounds is None else X.clip(*bounds)) - predictor["origin"]
 
 
 def predict_targets(predictor: Predictor, components: Array, X: Matrix) -> Array:
     """Return the predictions for a block of points, one column for each target."""
-    X, bounds = as_dense(X), predictor["bounds"]
-    Z = (
-        (X if bounds is None else X.clip(*bounds)) - predictor["origin"]
-    ) @ components.T
-    kernel = Kernel(*predictor["kernel"])
-    found = kernel.expand(Z, predictor["centres"], predictor["coefficients"])
+    X, kernel = centred(predictor, X), Kernel(*predictor["kernel"])
+    found = kernel.expand(
+        X @ components.T, predictor["centres"], predictor["coefficients"]
+    )
     if predictor["corrections"] is not None:
-        add_corrections(predictor["corrections"], Z, found)
+        add_corrections(predictor["corrections"], X, found)
     return predictor["mean"] + predictor["scale"] * found

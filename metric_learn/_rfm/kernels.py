@@ -50,12 +50,12 @@ class Kernel:
         np.exp(np.negative(r, out=r), out=r)
         return r if factor is None else np.multiply(r, factor, out=r)
 
-    def matrix(self, A: Array, B: Array) -> Array:
+    def matrix(self, A: Array, B: Array, dtype: DTypeLike = float) -> Array:
         """Return the kernel between each row of `A` and each of `B`."""
-        left, right = self._factors(A, B)
-        out = np.empty((len(A), len(B)))
+        (left, right), out = self._factors(A, B), np.empty((len(A), len(B)), dtype)
         for rows in tiles(*out.shape):
-            self._of_squares(np.matmul(left[rows], right, out=out[rows]))
+            out[rows] = left[rows] @ right
+            self._of_squares(out[rows])
         return out
 
     def upper_triangle(self, A: Array, dtype: DTypeLike) -> Array:

@@ -21,7 +21,7 @@ from .ridge import Ridge, Sample, fit_ridge, fit_with_likely_ridge
 
 #: Bandwidths are in root-mean-square distances. The first kernel suits any target
 #: fairly well, so the metric is learned with it; the others suit smooth ones better.
-_ROUGH = Kernel("laplace", 1.0)
+ROUGH = Kernel("laplace", 1.0)
 _SMOOTH = Kernel("matern", 2 / 3), Kernel("gaussian", 1.6), Kernel("cauchy", 0.4)
 #: The share of the error that the best of them must save, having won among several.
 _SMOOTH_MARGIN = 0.03
@@ -72,7 +72,7 @@ def _best(*machines: Machine) -> Machine:
     return min(machines, key=lambda machine: machine.loss)
 
 
-def _normalised(sample: Sample, L: Array) -> tuple[Array, Sample]:
+def normalised(sample: Sample, L: Array) -> tuple[Array, Sample]:
     """Scale `L` to a mean squared distance of 1. Also return the sample after it."""
     Z = embed(sample.points, L)
     scale = np.sqrt(2 * sample.mean_square(Z))
@@ -141,7 +141,7 @@ def _next_metric(
     else:
         values, vectors = eigh(scatter + _DIAGONAL_SHARE * np.diag(scatter.diagonal()))
         L = (vectors * np.maximum(values, 0) ** (_FULL_POWER / 2)).T[:rank]
-    L, embedded = _normalised(sample, L)
+    L, embedded = normalised(sample, L)
     gap = _full_charge(sample, fit, diagonal) - machine.charge
     charge = machine.charge + _CHARGE_RATE * gap
     return Machine(L, fit_ridge(embedded, fit.kernel, fit.next_ridge), charge)
@@ -153,8 +153,8 @@ def _whitened(sample: Sample, machine: Machine) -> Machine:
     values, vectors = eigh((Z.T * sample.weights) @ Z)
     varies = values > RANK_TOLERANCE * values[0]
     root = vectors * varies / np.sqrt(values + _FAINTEST * values.mean())
-    L, embedded = _normalised(sample, root.T * machine.L)
-    return Machine(L, fit_with_likely_ridge(embedded, _ROUGH), machine.charge)
+    L, embedded = normalised(sample, root.T * machine.L)
+    return Machine(L, fit_with_likely_ridge(embedded, ROUGH), machine.charge)
 
 
 def _next_kernel(sample: Sample, machine: Machine) -> Machine:
@@ -197,8 +197,8 @@ def learn_machine(
         return machine
 
     n_features = sample.points.shape[1]
-    L, embedded = _normalised(sample, np.ones(n_features))
-    machine = rounds(Machine(L, fit_with_likely_ridge(embedded, _ROUGH)), True)
+    L, embedded = normalised(sample, np.ones(n_features))
+    machine = rounds(Machine(L, fit_with_likely_ridge(embedded, ROUGH)), True)
     may_be_full = n_features < len(sample)  # or it could never earn its charge
     if may_be_full:
         machine = _best(machine, _whitened(sample, machine))
@@ -209,6 +209,6 @@ def learn_machine(
     if may_be_full:
         machine = rounds(machine, False)
     machine = _next_kernel(sample, machine)
-    if machine.fit.kernel != _ROUGH:
+    if machine.fit.kernel != ROUGH:
         machine = rounds(machine, machine.L.ndim == 1)
     return Result(machine, history, all(settled))

@@ -9,16 +9,17 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg import cholesky, get_lapack_funcs
 
 from .._data.sampling import distinct_rows
-from .._numerics.arrays import Array, pick, slices, squared_norms
+from .._numerics.arrays import Array, pick, row_dots, slices, squared_norms
 from .._numerics.threads import parallel_map
 from .groups import without_groups, without_groups_by_features
 from .kernels import Kernel
 
 #: Up to this many points are all centres, and of more points this many are.
-MAX_EXACT, N_CENTRES = 2048, 1024
+MAX_EXACT, N_CENTRES = 2048, 512
 MIN_RIDGE, MAX_RIDGE = 1e-6, 1e3
 #: What is added to a diagonal at least, as a share of it: more than its rounding.
 _JITTER = 1e-9
@@ -67,7 +68,7 @@ class Ridge:
 
     `left_out` holds each residual as it would be without that observation or its
     group, `error` their mean square, and `next_ridge` a penalty that the data make
-    more likely.
+    more likely. `root` is the inverse Cholesky factor of the system that was solved.
     """
 
     kernel: Kernel
@@ -78,6 +79,11 @@ class Ridge:
     left_out: Array
     error: float
     next_ridge: float
+    root: Array
+
+    def features(self, points: Array) -> Array:
+        """Return rows whose products make the hat matrix, if the centres are few."""
+        return self.kernel.matrix(points, self.centres) @ self.root.T
 
 
 def _inverse_cholesky(matrix: Array) -> Array:
@@ -89,14 +95,16 @@ def _inverse_cholesky(matrix: Array) -> Array:
     return get_lapack_funcs("trtri", [root])(root, lower=True, overwrite_c=True)[0]
 
 
-def _exact(sample: Sample, kernel: Kernel, ridge: float) -> tuple[Array, ...]:
-    """Return the coefficients, the residuals, one minus each leverage, and a root.
-
-    That is the inverse Cholesky factor of the system that was solved.
-    """
+def _noise(sample: Sample, ridge: float) -> tuple[Array, DTypeLike]:
+    """Return what the ridge adds for each point, and the precision that it needs."""
     n, noise = len(sample), np.clip(ridge / sample.weights, 100 * _JITTER, 1 / _JITTER)
     single = n >= _SINGLE_PAYS and noise.min() >= _SINGLE_RIDGE * n
-    dtype = np.float32 if single else np.float64
+    return noise, np.float32 if single else np.float64
+
+
+def _exact(sample: Sample, kernel: Kernel, ridge: float) -> tuple[Array, ...]:
+    """Return the coefficients, the residuals, one minus each leverage, and the root."""
+    noise, dtype = _noise(sample, ridge)
     system = kernel.upper_triangle(sample.points, dtype)
     np.fill_diagonal(system, 1 + noise)
     R = _inverse_cholesky(system)
@@ -109,9 +117,10 @@ def _through_centres(
 ) -> tuple[Array, ...]:
     """Do the same in two passes over the sample, for a few `centres` (Nyström)."""
     blocks = [sample[rows] for rows in slices(len(sample), _BLOCK)]
+    dtype = _noise(blocks[0], ridge)[1]
 
     def equations(block: Sample) -> Array:
-        K = np.hstack([kernel.matrix(block.points, centres), block.targets])
+        K = np.hstack([kernel.matrix(block.points, centres, dtype), block.targets])
         K *= np.sqrt(block.weights)[:, None]
         return K.T @ K
 
@@ -122,10 +131,10 @@ def _through_centres(
     coefficients = R.T @ (R @ total[:m, m:])
 
     def judge(block: Sample) -> tuple[Array, Array]:
-        K = kernel.matrix(block.points, centres)
+        K, root = kernel.matrix(block.points, centres, dtype), R.astype(dtype)
         # R is triangular, so its upper half needs only half of the columns.
-        spread = squared_norms(K[:, : m // 2] @ R[: m // 2, : m // 2].T)
-        spread += squared_norms(K @ R[m // 2 :].T)
+        spread = squared_norms(K[:, : m // 2] @ root[: m // 2, : m // 2].T)
+        spread += squared_norms(K @ root[m // 2 :].T)
         return block.targets - K @ coefficients, 1 - block.weights * spread
 
     residuals, slack = zip(*parallel_map(judge, blocks), strict=True)
@@ -170,7 +179,27 @@ def fit_ridge(sample: Sample, kernel: Kernel, ridge: float) -> Ridge:
         left_out,
         sample.mean_square(left_out),
         float(np.clip(likelier, MIN_RIDGE, MAX_RIDGE)),
+        R,
     )
+
+
+def left_out_of_both(
+    rest: Sample, local: Ridge, features: Array, left_out: Array
+) -> Array:
+    """Return the residuals of an exact fit to residuals, with neither seeing the row.
+
+    The first regression has these `features` and `left_out` residuals. Without a row,
+    its residuals at the others shift, and those are the targets of the `local` one.
+    """
+    R, pulls = local.root, (rest.weights / rest.counts)[:, None] * left_out
+    solved = R.T @ (R @ features.astype(R.dtype))
+    if rest.groups is not None:
+        together = (rest.groups[:, None] == rest.groups) * rest.counts
+        shift = (solved @ features.T * together) @ pulls
+        return local.left_out + without_groups(rest.groups, R, shift)
+    noise = _noise(rest, local.ridge)[0]
+    factor = noise * rest.counts / (rest.counts - 1 + noise * squared_norms(R.T))
+    return local.left_out + (factor * row_dots(solved, features))[:, None] * pulls
 
 
 def fit_with_likely_ridge(sample: Sample, kernel: Kernel) -> Ridge:

@@ -8,7 +8,7 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from narwhals.exceptions import DuplicateError
 
-from .._numerics.arrays import Array
+from .._numerics.arrays import Array, slices
 
 #: The names of a frame's columns, of any type, or None if there was no frame.
 Columns: TypeAlias = list[Hashable] | None
@@ -79,11 +79,29 @@ def take_rows(frame: Any, positions: Array) -> Any:
     return nw.from_native(frame, eager_only=True)[positions].to_native()
 
 
-def swap_columns(source: Any, frame: Any) -> Iterator[Any]:
-    """Yield the frame with each of its columns in turn taken from `source`."""
+def swap_columns(source: Any, frame: Any, most: int) -> Iterator[tuple[Array, Any]]:
+    """Yield positions of columns, and a stack of as many copies of the frame.
+
+    In each copy, one of those columns is taken from `source`. A stack has at `most` so
+    many copies.
+    """
     opened, donor = (nw.from_native(f, eager_only=True) for f in (frame, source))
-    for name, column in zip(opened.columns, donor.iter_columns(), strict=True):
-        yield opened.with_columns(column.alias(name)).to_native()
+    n, own = len(opened), list(opened.iter_columns())
+    given = [c.alias(o.name) for c, o in zip(donor.iter_columns(), own, strict=True)]
+    alike = np.array([a.dtype == b.dtype for a, b in zip(given, own, strict=True)])
+    # Values of two types cannot share a column.
+    for j in np.flatnonzero(~alike):
+        yield np.array([j]), opened.with_columns(given[j]).to_native()
+    shared = np.flatnonzero(alike)
+    both = nw.concat([opened, opened.with_columns(given[j] for j in shared)])
+    for part in slices(len(shared), most):
+        copies, rows = np.divmod(np.arange(n * len(shared[part])), n)
+        stack = nw.maybe_reset_index(both[rows])
+        columns = (
+            nw.maybe_reset_index(both.get_column(own[j].name)[rows + n * (copies == i)])
+            for i, j in enumerate(shared[part])
+        )
+        yield shared[part], stack.with_columns(*columns).to_native()
 
 
 def with_values(frame: Any, values: Array) -> Any:
