@@ -1,7 +1,7 @@
 """Tables: the recursive feature machines beside scikit-learn's predictors, and more.
 
-Name the parts to run: accuracy, others, scale, search or choice. The default is all
-whose data is at hand.
+Name the parts to run: accuracy, others, mid, rows, scale, search or choice. The default
+is all whose data is at hand.
 """
 
 import os
@@ -11,8 +11,10 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.base import clone
 from sklearn.ensemble import (
@@ -23,19 +25,27 @@ from sklearn.ensemble import (
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold
+from sklearn.model_selection import (
+    KFold,
+    PredefinedSplit,
+    StratifiedKFold,
+    train_test_split,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
+from skrub import tabular_pipeline
+from threadpoolctl import threadpool_limits
 
 from metric_learn import Covariance, RFMClassifier, RFMRegressor
+from metric_learn.inspection import predict_interval
 from metric_learn.model_selection import BestMetricCV
 from metric_learn.neighbors import MetricNearestNeighbors
 from metric_learn.preprocessing import make_table_pipeline
 
 from .data import archive, hidden_classes, split
-from .measure import best_time, measure, write_table
+from .measure import RESULTS, best_time, measure, write_table
 
 COMMAND = "python -m bench.tables"
 NAMES = ["RFM", "random forest", "boosting", "SVM"]
@@ -160,6 +170,81 @@ def others():
     write_table("tables_others", header, list(other_rows()), f"{COMMAND} others")
 
 
+MID_SIZED = ["phoneme", "california_housing", "bank_marketing", "house_sales", "ames"]
+
+
+def mid_sized(name):
+    """Return the split of a raw table, and whether it has classes."""
+    folder = Path(os.environ.get("METRIC_LEARN_DATA", "data"), "tables")
+    frame = pd.read_csv(folder / f"{name}.csv.gz")
+    y = frame.pop(frame.columns[-1]).to_numpy()
+    classes = len(set(y)) == 2
+    X, X_test, y, y_test = train_test_split(
+        frame, y, test_size=0.25, random_state=0, stratify=y if classes else None
+    )
+    return (X[:10_000], X_test, y[:10_000], y_test), classes
+
+
+def contenders(classes):
+    ours = make_table_pipeline(clone((CLASSIFIERS if classes else REGRESSORS)[0]))
+    return ours, tabular_pipeline(clone((CLASSIFIERS if classes else REGRESSORS)[2]))
+
+
+def auc_or_r2(model, X, y):
+    if hasattr(model, "predict_proba"):
+        return roc_auc_score(y, model.predict_proba(X)[:, 1])
+    return model.score(X, y)
+
+
+def interval_cells(model, X, y):
+    low, high = predict_interval(model, X).T
+    covered = np.mean((low <= y) & (y <= high))
+    constant = 2 * np.quantile(np.abs(model.predict(X) - y), covered)
+    return [f"{covered:.3f}", f"{np.mean(high - low) / constant:.2f}"]
+
+
+def mid():
+    found, ratios = [], []
+    for name in MID_SIZED:
+        (X, X_test, y, y_test), classes = mid_sized(name)
+        models = contenders(classes)
+        with threadpool_limits(1):
+            ours, theirs = (best_time(partial(m.fit, X, y), 3, 4) for m in models)
+        ratios.append(ours / theirs)
+        scores = [f"{auc_or_r2(m, X_test, y_test):.3f}" for m in models]
+        cells = ["", ""] if classes else interval_cells(models[0], X_test, y_test)
+        found.append(
+            [
+                name,
+                "ROC AUC" if classes else "R²",
+                *scores,
+                f"{ratios[-1]:.1f}×",
+                *cells,
+            ]
+        )
+    found.append(["geometric mean", "", "", "", f"{gmean(ratios):.1f}×", "", ""])
+    header = ["data", "measure", "RFM", "boosting", "time ratio", "coverage", "width"]
+    write_table("tables_mid", header, found, f"{COMMAND} mid")
+
+
+def rows():
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
+    for ax, name in zip(axes, MID_SIZED, strict=False):
+        (X, X_test, y, y_test), classes = mid_sized(name)
+        sizes = [n for n in (500, 1000, 2048, 2100, 3000, 5000) if n < len(X)] + [
+            len(X)
+        ]
+        for label, model in zip(NAMES[::2], contenders(classes), strict=True):
+            scores = [auc_or_r2(model.fit(X[:n], y[:n]), X_test, y_test) for n in sizes]
+            print(name, label, np.round(scores, 3))
+            ax.plot(sizes, scores, ".-", label=label)
+        ax.set(
+            title=name, xlabel="training rows", ylabel="ROC AUC" if classes else "R²"
+        )
+    axes[0].legend()
+    figure.savefig(RESULTS / "tables_rows.png", dpi=100)
+
+
 def scale():
     X, y, _ = hidden_classes(110_000)
     rows = []
@@ -202,7 +287,10 @@ def choice():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, others, scale, search, choice)}
+    parts = {
+        part.__name__: part
+        for part in (accuracy, others, mid, rows, scale, search, choice)
+    }
     at_hand = parts if archive("uci17") else ["scale", "search"]
     for name in sys.argv[1:] or at_hand:
         parts[name]()

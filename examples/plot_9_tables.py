@@ -4,7 +4,7 @@ From a raw table to similar cases
 
 Predict which flats sell within a month, from a CSV file with categories, dates and
 gaps. Then show the past sales that are most like a new flat, and what sets them apart.
-This needs the extra ``tables``.
+Last, price a flat with an interval. This needs the extra ``tables``.
 """
 
 import io
@@ -12,9 +12,11 @@ import io
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
 
-from metric_learn import RFMClassifier
-from metric_learn.inspection import explain_distance
+from metric_learn import RFMClassifier, RFMRegressor
+from metric_learn.inspection import explain_distance, predict_interval
 from metric_learn.neighbors import MetricNearestNeighbors
 from metric_learn.plot import DistanceExplanationDisplay
 from metric_learn.preprocessing import make_table_pipeline
@@ -74,4 +76,30 @@ explain_distance(model, flat, cases).round(3)
 rows = index.kneighbors(flat, len(past), return_distance=False)[0]
 unsold = past.iloc[rows[~sold.to_numpy()[rows]][:5]]
 DistanceExplanationDisplay.from_estimator(model, flat, unsold)
+
+# %%
+# A price, and its interval
+# -------------------------
+#
+# Prices are positive and skewed, so the model learns their logarithm.
+
+prices, flats = table["price"], table.drop(columns="price")
+valuer = TransformedTargetRegressor(
+    make_table_pipeline(RFMRegressor()), func=np.log, inverse_func=np.exp
+).fit(flats[:700], prices[:700])
+low, high = predict_interval(valuer, flats[700:], confidence=0.9).T
+print(f"The intervals hold {prices[700:].between(low, high).mean():.0%} of new prices.")
+
+flat = flats.iloc[[700]]
+flat.assign(
+    price=valuer.predict(flat).round(), low=low[0].round(), high=high[0].round()
+)
+
+# %%
+# These are the comparable sales, and the chart shows what separates them from the flat.
+
+sales = MetricNearestNeighbors(FrozenEstimator(valuer)).fit(flats[:700])
+comparable = flats.iloc[sales.kneighbors(flat, return_distance=False)[0]]
+DistanceExplanationDisplay.from_estimator(valuer, flat, comparable)
 plt.show()
+comparable.assign(price=prices)

@@ -39,9 +39,6 @@ from .base_metric import MahalanobisMixin
 
 #: The most rows that are predicted at once, and the most values that they may give.
 _BLOCK, _BLOCK_VALUES = 4096, 2**20
-_CONFIDENCE = params.Rule(
-    "a number in (0, 1)", lambda v: params.FRACTION.accepts(v) and 0 < v < 1, float
-)
 
 
 @threaded
@@ -403,7 +400,7 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
             The lower and the upper end.
         """
         points, errors = self._input(X), self._errors_
-        _CONFIDENCE.check("confidence", confidence)
+        params.OPEN_FRACTION.check("confidence", confidence)
         if errors is None:
             raise ValueError(
                 "This model was fitted by version 1.1.0, which kept nothing to make "

@@ -34,6 +34,8 @@ _PER_STEP = 4
 _LEAST_SIZE, _MOST_SIZE = 16, 1024
 #: The first step on one feature, as a share of the parameters' length.
 _FIRST_LENGTH = 0.22
+#: Steps that fall as the root of the rows seen would be too slow to mend a poor start.
+_STREAM_POWER = 0.42
 #: A map to fewer dimensions has poor local minima, so it starts from one of this many.
 _WIDER = 16
 
@@ -97,7 +99,7 @@ def plan_for(
     # A flat map has few parameters to overfit with, and more local minima to leave.
     boldness = 2 if is_flat(state.parameters) else 1
     # A stream's batch moves the map less, the more rows came before it.
-    return plan.times(boldness * min(1, 2 * len(data) / state.seen) ** 0.5)
+    return plan.times(boldness * (len(data) / state.seen) ** _STREAM_POWER)
 
 
 def descend(

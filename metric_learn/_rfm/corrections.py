@@ -28,11 +28,11 @@ _LOCAL_ROWS = 1024
 _ROWS_PER_ANCHOR = 100
 #: The kernels and ridges that are tried, on this many regions: for a target with sharp
 #: detail, for a noisy one, and for a smooth one. The first also learns the metric.
-_CHOICES = (ROUGH, 0.05), (ROUGH, 0.4), (Kernel("matern", 0.25), 0.05)
+_CHOICES = (ROUGH, 0.05), (ROUGH, 0.4), (Kernel("matern", 0.25), 0.02)
 _TRIALS = 2
 #: The patches of a round of the metric, the most rounds, and the share of the error on
 #: new patches that a round must save.
-_PATCHES, _MOST_ROUNDS, _LEAST_GAIN = 3, 8, 0.01
+_PATCHES, _MOST_ROUNDS, _LEAST_GAIN = 3, 8, 0.02
 
 
 class Corrections(TypedDict):

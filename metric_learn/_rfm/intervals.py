@@ -16,12 +16,15 @@ from .._numerics.arrays import Array, tiles
 from .._numerics.threads import parallel_map
 from .._search.brute import distance_factors
 
-#: The most rows that are kept, and the neighbours that are asked.
-_MOST_ROWS, _NEIGHBORS = 10_000, 40
+#: The most rows that are kept, those of them that set the quantile, and the most
+#: neighbours that are asked.
+_MOST_ROWS, _MOST_JUDGED, _NEIGHBORS = 10_000, 4000, 100
 #: This share of the mean error, or distance, is added to each before its logarithm.
 _FLOOR = 0.1
 #: The bounds on the powers of the two. Far from the data, an interval must widen.
 _POWERS = [0.0, 0.1], [1.5, 1.5]
+#: Intervals that follow the expected error less than fully are shorter on average.
+_SHRINKAGE = 0.8
 
 
 class Errors(TypedDict):
@@ -46,16 +49,16 @@ def _cues(
 ) -> Array:
     """Return for each target the neighbours' mean error, and their mean distance.
 
-    With `groups`, `Z` is the points, and none is a neighbour within its own group.
+    With `groups`, `Z` is the first points, and their own groups are passed over.
     """
     left, right = distance_factors(Z)[0], distance_factors(points)[1]
     outside = len(points) - (0 if groups is None else np.bincount(groups).max())
-    k = int(np.clip(outside, 1, _NEIGHBORS))
+    k = int(np.clip(outside // 4, 1, _NEIGHBORS))
 
     def of_tile(rows: slice) -> Array:
         tile = left[rows] @ right
         if groups is not None and outside:
-            tile[groups[rows, None] == groups] = np.inf
+            tile[groups[: len(Z)][rows, None] == groups] = np.inf
         near = tile.argpartition(k - 1)[:, :k]
         shares = weights[near] / weights[near].sum(axis=1, keepdims=True)
         distances = np.sqrt(np.maximum(np.take_along_axis(tile, near, axis=1), 0))
@@ -73,21 +76,22 @@ def _expected(cues: Array, floors: Array, powers: Array) -> Array:
 def fit_errors(Z: Array, residuals: Array, weights: Array, groups: Array) -> Errors:
     """Learn from residuals that were found without the row's whole group."""
     kept = np.random.default_rng(0).permutation(len(Z))[:_MOST_ROWS]
-    Z, sizes, weights = Z[kept], np.abs(residuals[kept]), weights[kept]
-    cues = _cues(Z, Z, weights, sizes, np.unique(groups[kept], return_inverse=True)[1])
+    stored = Z[kept], weights[kept], np.abs(residuals[kept])
+    Z, weights, sizes = (values[:_MOST_JUDGED] for values in stored)
+    cues = _cues(Z, *stored, np.unique(groups[kept], return_inverse=True)[1])
     floors = _FLOOR * np.average(cues, axis=0, weights=weights)
     floors[floors == 0] = 1
     powers, roots = np.empty_like(floors), np.sqrt(weights)[:, None]
     for target, floor in enumerate(floors):
         logs = np.log1p(np.c_[cues[:, target] / floor, sizes[:, target] / floor[0]])
         logs = roots * (logs - np.average(logs, axis=0, weights=weights))
-        powers[target] = lsq_linear(logs[:, :2], logs[:, 2], _POWERS).x
+        powers[target] = _SHRINKAGE * lsq_linear(logs[:, :2], logs[:, 2], _POWERS).x
     ratios = sizes / _expected(cues, floors, powers)
     order = np.argsort(ratios, axis=0)
     return Errors(
-        points=Z,
-        weights=weights,
-        sizes=sizes,
+        points=stored[0],
+        weights=stored[1],
+        sizes=stored[2],
         floors=floors,
         powers=powers,
         ratios=np.take_along_axis(ratios, order, axis=0),

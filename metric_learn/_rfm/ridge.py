@@ -83,7 +83,8 @@ class Ridge:
 
     def features(self, points: Array) -> Array:
         """Return rows whose products make the hat matrix, if the centres are few."""
-        return self.kernel.matrix(points, self.centres) @ self.root.T
+        features = self.kernel.matrix(points, self.centres) @ self.root.T
+        return features.astype(np.float32)
 
 
 def _inverse_cholesky(matrix: Array) -> Array:

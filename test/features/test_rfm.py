@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from metric_learn._rfm import corrections, ridge
 from metric_learn._rfm import fit as rfm_fit
 from metric_learn._rfm.kernels import Kernel
 from metric_learn._rfm.metric import Machine, gradient_scatter
-from metric_learn._rfm.ridge import Sample, fit_ridge
+from metric_learn._rfm.ridge import Sample, fit_ridge, left_out_of_both
 
 PROFILES = {
     "laplace": lambda r: np.exp(-r),
@@ -242,6 +243,51 @@ def ripples(n, seed):
     return points, np.sin(9 * points[:, 0]) * np.sin(9 * points[:, 1])
 
 
+@pytest.mark.parametrize("group_size", [1, 4])
+def test_both_regressions_leave_a_row_out_as_a_loop_does(group_size, monkeypatch):
+    sample, kernel = random_sample(80), Kernel("laplace", 2.0)
+    groups = np.arange(80) // group_size
+    sample = replace(
+        sample, counts=np.ones(80), groups=groups if group_size > 1 else None
+    )
+    monkeypatch.setattr(ridge, "MAX_EXACT", 50)
+    monkeypatch.setattr(ridge, "N_CENTRES", 10)
+    first = fit_ridge(sample, kernel, 0.3)
+    rest = replace(sample, targets=first.residuals)[:40]
+    found = left_out_of_both(
+        rest,
+        fit_ridge(rest, kernel, 0.1),
+        first.features(rest.points),
+        first.left_out[:40],
+    )
+    K, w = np.exp(-cdist(sample.points, sample.points) / 2), sample.weights
+    for group in np.unique(groups[:40]):
+        kept = groups != group
+        weighted = K[:10] * (w * kept)
+        alpha = np.linalg.solve(
+            weighted @ K[:, :10] + 0.3 * K[:10, :10], weighted @ sample.targets
+        )
+        r, near = sample.targets - K[:, :10] @ alpha, np.flatnonzero(kept[:40])
+        beta = np.linalg.solve(K[np.ix_(near, near)] + np.diag(0.1 / w[near]), r[near])
+        assert_close(found[~kept[:40]], (r - K[:, near] @ beta)[~kept], 1e-4)
+
+
+def test_the_corrections_find_the_columns_of_the_detail(small_limits):
+    points = np.random.default_rng(0).uniform(-1, 1, (1500, 5))
+    rest = Sample(points, np.sin(7 * points[:, :1]), np.ones(1500), np.ones(1500))
+    L = corrections.finer_map(rest, np.full(5, 0.5))
+    assert L[0] > 3 * L[1:].max()
+
+
+@pytest.mark.slow
+def test_one_row_past_the_exact_size_costs_nothing():
+    exact, local = (
+        RFMRegressor(random_state=0).fit(*ripples(n, 0)).score(*ripples(500, 1))
+        for n in (ridge.MAX_EXACT, ridge.MAX_EXACT + 1)
+    )
+    assert local > exact - 0.005
+
+
 def test_corrections_add_the_detail_that_few_centres_miss(small_limits):
     model = RFMRegressor(random_state=0).fit(*ripples(1500, 0))
     data = skops.io.dumps(model)
@@ -255,7 +301,12 @@ def test_corrections_add_the_detail_that_few_centres_miss(small_limits):
 def test_on_large_data_corrections_fit_no_noise_and_probabilities_hold(small_limits):
     (points, labels), test = blobs(1500, spread=1.5), blobs(1500, spread=1.5, seed=1)
     model = RFMClassifier(random_state=0).fit(points, labels)
-    assert model._predictor_["corrections"] is None
+    plain = pickle.loads(pickle.dumps(model))
+    plain._predictor_["corrections"] = None
+    assert (
+        np.abs(model.predict_proba(test[0]) - plain.predict_proba(test[0])).mean()
+        < 0.02
+    )
     assert model.predict_proba(test[0]).max(axis=1).mean() == pytest.approx(
         model.score(*test), abs=0.03
     )
