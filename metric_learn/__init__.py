@@ -26,6 +26,7 @@ from .rfm import RFMClassifier, RFMRegressor
 from .schultz_joachims import SchultzJoachims, SchultzJoachims_Supervised
 from .scml import SCML, SCML_Supervised
 from .sdml import SDML, SDML_Supervised
+from .triplet_embedding import TripletEmbedding
 
 __version__ = "1.2.0.dev0"
 
@@ -66,6 +67,7 @@ __all__ = [
     "SDML_Supervised",
     "SchultzJoachims",
     "SchultzJoachims_Supervised",
+    "TripletEmbedding",
     "__version__",
 ]
 

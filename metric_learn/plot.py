@@ -21,10 +21,12 @@ from ._util.preprocessor import load
 from ._util.values import check_array
 from ._wrapped import unwrap
 from .inspection import explain_distance
+from .triplet_embedding import TripletEmbedding
 
 __all__ = [
     "DistanceExplanationDisplay",
     "EmbeddingDisplay",
+    "ItemMapDisplay",
     "LossCurveDisplay",
     "MetricMatrixDisplay",
     "PairDistanceDisplay",
@@ -34,6 +36,8 @@ __all__ = [
 _MAX_LEGEND, _MAX_TICKS, _MAX_MATRIX = 20, 40, 2000
 #: Beyond this many, the bars of single pairs cannot be told apart.
 _MAX_PAIRS = 10
+#: Beyond this many, the names of items hide the map.
+_MAX_NAMES = 200
 
 
 def _axes(ax: Any, n: int = 1) -> Any:
@@ -117,6 +121,10 @@ class EmbeddingDisplay:
             The display, with `figure_` and `ax_`.
         """
         learner, X = _learner(estimator, "transform", X=X)
+        if isinstance(learner, TripletEmbedding) and not len(learner.mean_):
+            raise TypeError(
+                "Items without features have no 'before'. Use ItemMapDisplay."
+            )
         after = learner.transform(X)
         before = load(check_rows(X, "X", getattr(learner, "preprocessor", None))[0])
         y = None if y is None else check_vector(y, len(before))
@@ -157,6 +165,82 @@ class EmbeddingDisplay:
             axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
         elif len(names):
             self.figure_.colorbar(points, ax=axes)
+        return self
+
+
+class ItemMapDisplay:
+    """The items of a :class:`~metric_learn.TripletEmbedding`, with their names.
+
+    Parameters
+    ----------
+    positions : ndarray of shape (n_items, 2)
+        The coordinates.
+    names : array-like of shape (n_items,), optional
+        What to write beside the items.
+    """
+
+    def __init__(self, positions: Array, names: ArrayLike | None = None) -> None:
+        self.positions, self.names = positions, names
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: BaseEstimator,
+        *,
+        names: ArrayLike | None = None,
+        ax: Axes | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the first two axes of the map.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted TripletEmbedding.
+        names : array-like of shape (n_items,), optional
+            A name for each of `items_`. By default their labels, for up to 200 items.
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to `scatter`.
+
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
+        """
+        learner, _ = _learner(estimator, "items_")
+        items = learner.items_
+        if names is not None:
+            names = check_vector(names, len(items), "names")
+        elif items.ndim == 1 and len(items) <= _MAX_NAMES:
+            names = items
+        return cls(with_rows(learner.embedding_.T[:2], 2).T, names).plot(ax, **kwargs)
+
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
+        """Draw the map.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default in a new figure.
+        **kwargs : dict
+            Passed on to `scatter`.
+
+        Returns
+        -------
+        display : object
+            The display, with `figure_` and `ax_`.
+        """
+        self.ax_ = ax = _axes(ax)
+        self.figure_ = ax.figure
+        ax.scatter(*self.positions.T, **{"s": 14} | kwargs)
+        style = {"xytext": (3, 3), "textcoords": "offset points", "fontsize": "small"}
+        if self.names is not None:
+            for name, place in zip(np.asarray(self.names), self.positions, strict=True):
+                ax.annotate(str(name), place, **style)
+        ax.set(xticks=[], yticks=[])
+        ax.set_aspect("equal", adjustable="datalim")
         return self
 
 

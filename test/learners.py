@@ -21,7 +21,8 @@ LEARNERS = [
     for member in (getattr(metric_learn, name) for name in metric_learn.__all__)
     if inspect.isclass(member)
     and issubclass(member, BaseMetricLearner)
-    and member is not metric_learn.RecordSimilarity  # whose points are no vectors
+    # The points of these are no vectors.
+    and member not in (metric_learn.RecordSimilarity, metric_learn.TripletEmbedding)
 ]
 
 

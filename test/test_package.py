@@ -22,6 +22,7 @@ FEATURES = {
     "_open_set",
     "_records",
     "_rfm",
+    "_triplets",
     "_scml",
 }
 #: A module may import from its own layer or a lower one. The rest are on top.

@@ -81,12 +81,12 @@ class Plan:
             _FIRST_LENGTH * d**-0.25 / care,
         )
 
-    def times(self, factor: float) -> Plan:
-        """Multiply both the number of the steps and their length."""
+    def scaled(self, number: float, length: float) -> Plan:
+        """Multiply the number of the steps, and their length."""
         return replace(
             self,
-            n_rounds=ceil(factor * self.n_rounds),
-            first_length=factor * self.first_length,
+            n_rounds=ceil(number * self.n_rounds),
+            first_length=length * self.first_length,
         )
 
 
@@ -97,9 +97,11 @@ def plan_for(
     effort = (problem.default_tol / max(solver.tol, _LEAST_TOL)) ** 0.25
     plan = Plan.of(data.points.shape, solver, effort)
     # A flat map has few parameters to overfit with, and more local minima to leave.
-    boldness = 2 if is_flat(state.parameters) else 1
+    if is_flat(state.parameters):
+        plan = plan.scaled(2, 2)
     # A stream's batch moves the map less, the more rows came before it.
-    return plan.times(boldness * (len(data) / state.seen) ** _STREAM_POWER)
+    share = len(data) / state.seen
+    return plan.scaled(share, share**_STREAM_POWER)
 
 
 def descend(
