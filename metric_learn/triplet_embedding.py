@@ -217,6 +217,10 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
     def _geometry(self) -> Geometry:
         return Euclidean(self.embedding_.shape[1])
 
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.shape[1]
+
     def _numbers(self, items: Array) -> Array:
         """Return the place of each label or point among the items, or -1."""
         known = self.items_ if items.ndim == self.items_.ndim else self._features_

@@ -39,6 +39,7 @@ from metric_learn.preprocessing import TupleTransformer
 FOLDER = Path(__file__).with_name("promises")
 MODULES = ["", "._util", ".base_metric", ".constraints", ".exceptions"]
 MODULES += [f".{tool}" for tool in metric_learn._TOOLS]
+OF_ITEMS = metric_learn.RecordSimilarity, metric_learn.TripletEmbedding
 METHODS = ["transform", "pair_score", "predict", "predict_proba", "kneighbors"]
 
 
@@ -50,7 +51,7 @@ def plain(func):
 
 def own_methods(cls):
     """Yield the methods that this library defines, and that `cls` offers."""
-    owner = cls() if cls in (*LEARNERS, metric_learn.RecordSimilarity) else cls
+    owner = cls() if cls in (*LEARNERS, *OF_ITEMS) else cls
     for name in dir(cls):
         member = getattr(owner, name, None) if name[0] != "_" else None
         if callable(member) and member.__module__.startswith("metric_learn"):
@@ -80,8 +81,8 @@ def test_public_signatures_are_those_promised():
 
 def outputs(model, X, given):
     inputs = {"transform": X, "pair_score": np.stack([X[:-1], X[1:]], axis=1)}
-    if isinstance(model, metric_learn.RecordSimilarity):
-        inputs = {}
+    if isinstance(model, OF_ITEMS):
+        inputs = {"transform": given[0][:, 0], "pair_score": given[0][:, :2]}
     return {
         name: getattr(model, name)(inputs.get(name, given[0]))
         for name in METHODS
@@ -141,6 +142,10 @@ def record():
     cases.append(
         (metric_learn.RecordSimilarity(preprocessor=table).fit(pairs), (pairs,))
     )
+    triplets = np.arange(40)[:, None] + [0, 1, 5]
+    for features in (None, X):
+        model = metric_learn.TripletEmbedding(preprocessor=features, random_state=0)
+        cases.append((model.fit(triplets), (triplets,)))
     return [
         {
             "model": model,

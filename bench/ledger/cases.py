@@ -76,6 +76,7 @@ CASES = [
     *_with_supervised("SchultzJoachims", 3, **_SLOW),
     *_with_supervised("OASIS", 3, **_SLOW),
     *_with_supervised("HDSL", 3, most_rows=200, most_features=20),
+    Case("TripletEmbedding", feed=3, most_rows=1000),
     Case("GBLMNN", **_SLOW),
     Case("MultiMetricLMNN", most_rows=1000),
     Case("LMkNN", kinds=("labels",), **_WIDE),

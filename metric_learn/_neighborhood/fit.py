@@ -87,6 +87,10 @@ def update_neighborhood(
         return update_old_stream(problem, batch, solver, earlier, state)
     rng = _batch_rng(solver)
     if not isinstance(state, Descent):
+        if earlier is not None and len(earlier) == (
+            problem.n_components or earlier.shape[1]
+        ):
+            problem = replace(problem, init=earlier)  # the penalty then remembers it
         fresh = begin(problem, batch, solver, earlier, rng, span=False)
         state = replace(fresh, seen=state)
     state = replace(state, seen=state.seen + len(batch))

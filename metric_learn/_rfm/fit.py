@@ -115,13 +115,15 @@ def fit_model(
     learn = partial(
         learn_machine, rank=rank if rank < n_features else None, tol=solver.tol
     )
-    result = solver.run(learn, sample[:_MOST_SEARCHED])
+    # An exact search of most of the rows sees more than a coarse one of them all.
+    searched = sample[: MAX_EXACT if len(sample) < 2 * MAX_EXACT else _MOST_SEARCHED]
+    result = solver.run(learn, searched)
     of_new_groups = None
     if sample.groups is not None and np.ptp(sample.groups):
         of_new_groups = _out_of_fold(sample, sample.groups, learn, solver.max_iter)
     machine = result.solution
     L, fit = machine.L, machine.fit
-    if len(sample) > _MOST_SEARCHED:
+    if len(sample) > len(searched):
         fit = fit_ridge(sample.at(embed(sample.points, L)), fit.kernel, fit.ridge)
     corrections, left_out = None, fit.left_out
     if len(sample) > MAX_EXACT and len(fit.centres) == N_CENTRES:
@@ -141,7 +143,7 @@ def fit_model(
         scale=scale,
     )
     # A row's own target drew the metric toward it, which shrank its residual.
-    charge = machine.charge * min(_MOST_SEARCHED / len(sample), 1)
+    charge = machine.charge * len(searched) / len(sample)
     residuals = (
         left_out * np.exp(charge / 2) if of_new_groups is None else of_new_groups
     )
