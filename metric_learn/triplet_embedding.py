@@ -25,7 +25,7 @@ from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin
 from ._numerics.arrays import Array, as_dense, squared_norms
 from ._numerics.geometry import Euclidean, Geometry
-from ._triplets.fit import fit_layout, soften
+from ._triplets.fit import fit_layout, placement, soften
 from ._triplets.study import (
     feature_scales,
     read_items,
@@ -204,7 +204,10 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
             study, standard, self.n_components, self.alpha, solver
         )
         self.items_, self.embedding_ = items[used], result.solution.positions(standard)
-        self.components_, self.mean_ = result.solution.slopes.T * scales, mean
+        self.components_, self.mean_ = (
+            placement(standard, self.embedding_) * scales,
+            mean,
+        )
         self.alpha_, self.classes_ = settings.alpha, np.array([-1, 1])
         # Points that come with their features are recognised by those.
         self._features_ = features[used]

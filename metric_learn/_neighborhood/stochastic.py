@@ -35,7 +35,7 @@ _LEAST_SIZE, _MOST_SIZE = 16, 1024
 #: The first step on one feature, as a share of the parameters' length.
 _FIRST_LENGTH = 0.22
 #: Steps that fall as the root of the rows seen would be too slow to mend a poor start.
-_STREAM_POWER = 0.42
+_STREAM_POWER = 0.35
 #: A map to fewer dimensions has poor local minima, so it starts from one of this many.
 _WIDER = 16
 
@@ -101,7 +101,7 @@ def plan_for(
         plan = plan.scaled(2, 2)
     # A stream's batch moves the map less, the more rows came before it.
     share = len(data) / state.seen
-    return plan.scaled(share, share**_STREAM_POWER)
+    return plan.scaled(share**1.5, share**_STREAM_POWER)
 
 
 def descend(

@@ -35,6 +35,8 @@ class DualAveraging:
         zeros = np.zeros_like(start)
         return cls(float(unit), start, start, zeros, zeros + np.float32(1e-20))
 
+    # Some BLAS kernels raise this flag on the unused lanes of a tiny product.
+    @np.errstate(invalid="ignore")
     def advance(self, batches: Iterable[Array], cost: float) -> Array:
         """Step on each batch of gains, and return the mean of the iterates.
 

@@ -35,6 +35,10 @@ _FIRST_TRUST, _TRUST_STEP = 1.0, 3.0
 _N_FOLDS, _ENOUGH_HELD = 5, 4000
 #: A smaller share of the held-out loss is worth neither a step nor a dimension.
 _LEAST_GAIN = 1e-3
+#: The log-likelihood that further axes can gain by luck.
+_LUCK = 2.0
+#: The penalties among which leave-one-out chooses, for the map of new items.
+_RIDGES = np.logspace(-5, 2, 15)
 #: Settings are compared at this many times `tol`.
 _ROUGHNESS = 5
 
@@ -256,7 +260,7 @@ def _fewest_dimensions(
     losses = np.array(
         [_judge(held, [E[:, : k + 1] for E in full])[0] for k in range(widest)]
     )
-    return int(np.argmax(losses <= (1 + _LEAST_GAIN) * losses.min())) + 1
+    return int(np.argmax(losses <= (1 + _LEAST_GAIN) * losses.min() + _LUCK)) + 1
 
 
 def fit_layout(
@@ -293,3 +297,16 @@ def fit_layout(
     result = solver.run(_solve, loss, features, settings, start, tol=solver.tol)
     layout = result.solution.on_axes(features, settings.n_components)
     return result.with_solution(layout), settings, sharpness
+
+
+def placement(features: Array, positions: Array) -> Array:
+    """Return the linear map that best places new items, from centred `features`.
+
+    The layout's own slopes serve the known items, and leave too much to their offsets.
+    """
+    from sklearn.linear_model import RidgeCV
+
+    shape = positions.shape[1], features.shape[1]
+    if not features.size:
+        return np.empty(shape)
+    return RidgeCV(_RIDGES).fit(features, positions).coef_.reshape(shape)

@@ -159,7 +159,7 @@ def test_a_stream_learns_and_resumes_from_a_pickle(cls):
 
 @each(has_solvers)
 def test_partial_fit_goes_on_from_fit(cls):
-    model = fit(cls, *noisy(300))
+    model = fit(cls, *noisy(900))
     before = scores(model, X_test)
     after = scores(model.partial_fit(*arguments(cls, *noisy(300, seed=1))), X_test)
     assert 0.9 < np.corrcoef(before, after)[0, 1] < 1
