@@ -116,7 +116,7 @@ def fit_model(
         learn_machine, rank=rank if rank < n_features else None, tol=solver.tol
     )
     # An exact search of most of the rows sees more than a coarse one of them all.
-    searched = sample[: MAX_EXACT if len(sample) < 2 * MAX_EXACT else _MOST_SEARCHED]
+    searched = sample[: MAX_EXACT if len(sample) < 1.5 * MAX_EXACT else _MOST_SEARCHED]
     result = solver.run(learn, searched)
     of_new_groups = None
     if sample.groups is not None and np.ptp(sample.groups):
