@@ -21,7 +21,7 @@ from ._numerics.arrays import Array, Matrix, slices
 from ._numerics.threads import threaded
 from ._rfm.calibration import (
     SoftmaxScaling,
-    fit_softmax_scaling,
+    calibrated,
     make_codebook,
     probabilities,
 )
@@ -182,10 +182,7 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
             solver,
             points.bounds,
         )
-        model = result.solution
-        self._calibration_ = fit_softmax_scaling(
-            model.unseen, table.y, model.weights, codebook
-        )
+        model, self._calibration_ = calibrated(result.solution, table.y, codebook)
         self.components_, self._predictor_ = model.components, model.predictor
         self._spread_ = model.spread
         return self._record(result)

@@ -95,7 +95,7 @@ def with_every_part(X, y):
     points = np.random.default_rng(0).uniform(-1, 1, size=(400, 3))
     with (
         patch.multiple(ridge, MAX_EXACT=200, N_CENTRES=30),
-        patch.multiple(rfm_fit, MAX_EXACT=200, N_CENTRES=30),
+        patch.multiple(rfm_fit, MAX_EXACT=200),
         patch.multiple(corrections, _LOCAL_ROWS=200),
     ):
         regressor = metric_learn.RFMRegressor(random_state=0)

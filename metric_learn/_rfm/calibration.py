@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from .._numerics.arrays import Array, unit_length
+from .fit import Model
 
 #: Up to this many classes each have a column. More share that many, as random codes.
 _MOST_COLUMNS = 128
@@ -16,6 +17,8 @@ _MOST_COLUMNS = 128
 _KNEE = 0.02
 #: The scores that the scaling is fitted on, at most.
 _MOST_SCORES = 2**19
+#: The shares of the corrections that are compared.
+_SHARES = 1.0, 0.5, 0.0
 
 
 class SoftmaxScaling(TypedDict):
@@ -45,8 +48,8 @@ def _features(predictions: Array, codebook: Array) -> Array:
 
 def fit_softmax_scaling(
     predictions: Array, codes: Array, weights: Array, codebook: Array
-) -> SoftmaxScaling:
-    """Maximise the likelihood of the classes, given predictions made without them."""
+) -> tuple[SoftmaxScaling, float]:
+    """Minimise the log loss of predictions made without the row. Also return that."""
     n_classes = len(codebook)
     some = slice(None, None, -(-len(codes) * n_classes // _MOST_SCORES))
     features, weights = _features(predictions[some], codebook), weights[some, None]
@@ -65,11 +68,26 @@ def fit_softmax_scaling(
 
     start = np.r_[1.0, 1.0, np.zeros(n_classes)]
     bounds = [(0, None)] * 2 + [(None, None)] * n_classes
-    theta = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return SoftmaxScaling(codebook=codebook, slopes=theta[:2], biases=theta[2:])
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    scaling = SoftmaxScaling(codebook=codebook, slopes=best.x[:2], biases=best.x[2:])
+    return scaling, best.fun
 
 
 def probabilities(scaling: SoftmaxScaling, predictions: Array) -> Array:
     """Return the probability of each class."""
     features = _features(predictions, scaling["codebook"])
     return softmax(features @ scaling["slopes"] + scaling["biases"], axis=1)
+
+
+def calibrated(
+    model: Model, codes: Array, codebook: Array
+) -> tuple[Model, SoftmaxScaling]:
+    """Return the model with the share of its corrections that suits the classes best.
+
+    They lower the squared error, yet may only blur which class is ahead.
+    """
+    shares = (1.0,) if model.corrected is None else _SHARES
+    models = [model.with_share(share) for share in shares]
+    fits = [fit_softmax_scaling(m.unseen, codes, m.weights, codebook) for m in models]
+    best = int(np.argmin([loss for _, loss in fits]))
+    return models[best], fits[best][0]

@@ -19,7 +19,7 @@ from .corrections import Corrections, add_corrections, finer_map, fit_correction
 from .kernels import Kernel
 from .metric import Machine, embed, learn_machine
 from .observations import Table, column_scales, observations, weighted_spread
-from .ridge import MAX_EXACT, N_CENTRES, Sample, fit_ridge
+from .ridge import MAX_EXACT, Sample, fit_ridge, n_centres
 
 #: The rows that choose the metric and the kernel. The predictor is fitted on all.
 _MOST_SEARCHED = 10_000
@@ -50,7 +50,8 @@ class Model:
     """A metric, its predictor, and what that would say of each row if it were new.
 
     `weights` are those of the rows, and add up to the number of observations. Rows
-    with one number in `together` were left out at once.
+    with one number in `together` were left out at once. `corrected` is the part of
+    `unseen` that is due to the corrections, where that is known.
     """
 
     components: Array
@@ -59,6 +60,18 @@ class Model:
     unseen: Array
     weights: Array
     together: Array
+    corrected: Array | None
+
+    def with_share(self, share: float) -> Model:
+        """Keep only this share of the corrections."""
+        found = self.predictor["corrections"]
+        if found is None or self.corrected is None:
+            return self
+        found, predictor = found.copy(), self.predictor.copy()
+        found["coefficients"] = [share * each for each in found["coefficients"]]
+        predictor["corrections"] = found if share else None
+        unseen = self.unseen - (1 - share) * self.corrected
+        return replace(self, predictor=predictor, unseen=unseen)
 
 
 def _standardised(sample: Sample, alike: bool) -> tuple[Sample, Array, Array]:
@@ -126,7 +139,7 @@ def fit_model(
     if len(sample) > len(searched):
         fit = fit_ridge(sample.at(embed(sample.points, L)), fit.kernel, fit.ridge)
     corrections, left_out = None, fit.left_out
-    if len(sample) > MAX_EXACT and len(fit.centres) == N_CENTRES:
+    if len(sample) > MAX_EXACT and len(fit.centres) == n_centres(sample):
         rest = replace(sample, targets=left_out)
         # With fewer components, the predictor must see only those.
         finer = finer_map(rest, L) if rank == n_features else L
@@ -151,7 +164,12 @@ def fit_model(
     weights *= sample.counts.sum() / weights.sum()
     components = np.diag(L * scales) if L.ndim == 1 else L * scales
     together = places if sample.groups is None else sample.groups[places]
-    model = Model(components, predictor, spread, unseen[places], weights, together)
+    corrected = None
+    if corrections is not None and of_new_groups is None:
+        corrected = (scale * (fit.left_out - left_out) * np.exp(charge / 2))[places]
+    model = Model(
+        components, predictor, spread, unseen[places], weights, together, corrected
+    )
     return result.with_solution(model)
 
 

@@ -87,6 +87,11 @@ class Ridge:
         return features.astype(np.float32)
 
 
+def n_centres(sample: Sample) -> int:
+    """Return the centres for a large sample. Many classes have more borders."""
+    return N_CENTRES * (2 if sample.targets.shape[1] > 2 else 1)
+
+
 def _inverse_cholesky(matrix: Array) -> Array:
     """Return the triangular R with ``R.T @ R`` the inverse of a symmetric matrix.
 
@@ -148,7 +153,7 @@ def fit_ridge(sample: Sample, kernel: Kernel, ridge: float) -> Ridge:
         centres = sample.points
         coefficients, residuals, slack, R = _exact(sample, kernel, ridge)
     else:
-        centres = sample.points[distinct_rows(sample.points)[:N_CENTRES]]
+        centres = sample.points[distinct_rows(sample.points)[: n_centres(sample)]]
         coefficients, residuals, slack, R = _through_centres(
             sample, centres, kernel, ridge
         )

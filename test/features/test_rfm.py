@@ -45,8 +45,7 @@ def small_limits(monkeypatch):
     """Send a few hundred rows down the path of large data."""
     for module in (ridge, rfm_fit):
         monkeypatch.setattr(module, "MAX_EXACT", 200)
-    for module in (ridge, rfm_fit):
-        monkeypatch.setattr(module, "N_CENTRES", 30)
+    monkeypatch.setattr(ridge, "N_CENTRES", 30)
     monkeypatch.setattr(corrections, "_LOCAL_ROWS", 200)
     monkeypatch.setattr(rfm_fit, "_MOST_SEARCHED", 500)
 
