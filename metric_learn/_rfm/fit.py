@@ -25,6 +25,7 @@ from .ridge import MAX_EXACT, Sample, fit_ridge, n_centres
 _MOST_SEARCHED = 10_000
 #: The further fits that tell how it does on new groups.
 _N_FOLDS = 5
+_RIDGE_STEPS = 3
 
 
 class Predictor(TypedDict):
@@ -137,7 +138,11 @@ def fit_model(
     machine = result.solution
     L, fit = machine.L, machine.fit
     if len(sample) > len(searched):
-        fit = fit_ridge(sample.at(embed(sample.points, L)), fit.kernel, fit.ridge)
+        embedded = sample.at(embed(sample.points, L))
+        fit = fit_ridge(embedded, fit.kernel, fit.ridge)
+        # Few centres miss more than an exact fit does, so they need their own ridge.
+        for _ in range(_RIDGE_STEPS if len(searched) <= MAX_EXACT else 0):
+            fit = fit_ridge(embedded, fit.kernel, fit.next_ridge)
     corrections, left_out = None, fit.left_out
     if len(sample) > MAX_EXACT and len(fit.centres) == n_centres(sample):
         rest = replace(sample, targets=left_out)

@@ -54,6 +54,16 @@ def test_they_are_wider_where_less_is_known_and_narrower_on_average(model):
     assert far.mean() > 1.2 * widths[calm].mean()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [2100, 3200])
+def test_they_cover_beyond_the_exact_size(n):
+    points = np.random.default_rng(0).normal(size=(n + 2000, 60))
+    target = np.abs(points).sum(axis=1)
+    fitted = RFMRegressor(random_state=0).fit(points[:n], target[:n])
+    found = coverage(fitted.predict_interval(points[n:]), target[n:])
+    assert found == pytest.approx(0.9, abs=0.03)
+
+
 def test_each_target_has_its_own():
     both = RFMRegressor().fit(X, np.c_[y, 100 * uneven(1000, 5)[1]])
     ends = both.predict_interval(X_test)
