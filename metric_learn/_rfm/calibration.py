@@ -87,7 +87,11 @@ def calibrated(
     They lower the squared error, yet may only blur which class is ahead.
     """
     shares = (1.0,) if model.corrected is None else _SHARES
-    models = [model.with_share(share) for share in shares]
-    fits = [fit_softmax_scaling(m.unseen, codes, m.weights, codebook) for m in models]
+    fits = [
+        fit_softmax_scaling(
+            model.with_share(share).unseen, codes, model.weights, codebook
+        )
+        for share in shares
+    ]
     best = int(np.argmin([loss for _, loss in fits]))
-    return models[best], fits[best][0]
+    return model.with_share(shares[best]), fits[best][0]

@@ -123,7 +123,10 @@ def fit_corrections(
     def correct(choice: tuple, region: int, features: Array) -> tuple[Array, ...]:
         """Return the coefficients, the region's own rows, and what those gain."""
         near, own = rows[region], regions[rows[region]] == region
-        local, before = fit_ridge(rest[near], *choice), overall.left_out[near]
+        local, before = (
+            fit_ridge(rest[near], *choice, keep_root=True),
+            overall.left_out[near],
+        )
         after = left_out_of_both(rest[near], local, features, before)
         return local.coefficients, near[own], (before - after)[own]
 

@@ -137,12 +137,12 @@ def fit_model(
         of_new_groups = _out_of_fold(sample, sample.groups, learn, solver.max_iter)
     machine = result.solution
     L, fit = machine.L, machine.fit
-    if len(sample) > len(searched):
-        embedded = sample.at(embed(sample.points, L))
-        fit = fit_ridge(embedded, fit.kernel, fit.ridge)
+    if len(sample) > MAX_EXACT:
+        embedded, ridge = sample.at(embed(sample.points, L)), fit.ridge
         # Few centres miss more than an exact fit does, so they need their own ridge.
         for _ in range(_RIDGE_STEPS if len(searched) <= MAX_EXACT else 0):
-            fit = fit_ridge(embedded, fit.kernel, fit.next_ridge)
+            ridge = fit_ridge(embedded, fit.kernel, ridge).next_ridge
+        fit = fit_ridge(embedded, fit.kernel, ridge, keep_root=True)
     corrections, left_out = None, fit.left_out
     if len(sample) > MAX_EXACT and len(fit.centres) == n_centres(sample):
         rest = replace(sample, targets=left_out)

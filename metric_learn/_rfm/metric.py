@@ -7,7 +7,7 @@ the target, so a metric is charged for what it could have learned by chance.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -164,7 +164,7 @@ def _next_kernel(sample: Sample, machine: Machine) -> Machine:
     def trial(kernel: Kernel) -> Machine:
         return replace(machine, fit=fit_with_likely_ridge(embedded, kernel))
 
-    best = _best(*parallel_map(trial, _SMOOTH))
+    best = reduce(_best, parallel_map(trial, _SMOOTH))
     kernel = best.fit.kernel
     for factor in (2, 0.5):
         if best.loss < machine.loss and best.fit.kernel == kernel:

@@ -69,6 +69,7 @@ class Ridge:
     `left_out` holds each residual as it would be without that observation or its
     group, `error` their mean square, and `next_ridge` a penalty that the data make
     more likely. `root` is the inverse Cholesky factor of the system that was solved.
+    It is large, so it is empty unless it was asked for.
     """
 
     kernel: Kernel
@@ -147,7 +148,9 @@ def _through_centres(
     return coefficients, np.vstack(residuals), np.maximum(np.hstack(slack), _JITTER), R
 
 
-def fit_ridge(sample: Sample, kernel: Kernel, ridge: float) -> Ridge:
+def fit_ridge(
+    sample: Sample, kernel: Kernel, ridge: float, *, keep_root: bool = False
+) -> Ridge:
     """Fit the function. Time and memory grow only linearly beyond `MAX_EXACT`."""
     if len(sample) <= MAX_EXACT:
         centres = sample.points
@@ -185,7 +188,7 @@ def fit_ridge(sample: Sample, kernel: Kernel, ridge: float) -> Ridge:
         left_out,
         sample.mean_square(left_out),
         float(np.clip(likelier, MIN_RIDGE, MAX_RIDGE)),
-        R,
+        R if keep_root else np.empty((0, 0)),
     )
 
 

@@ -251,11 +251,11 @@ def test_both_regressions_leave_a_row_out_as_a_loop_does(group_size, monkeypatch
     )
     monkeypatch.setattr(ridge, "MAX_EXACT", 50)
     monkeypatch.setattr(ridge, "N_CENTRES", 10)
-    first = fit_ridge(sample, kernel, 0.3)
+    first = fit_ridge(sample, kernel, 0.3, keep_root=True)
     rest = replace(sample, targets=first.residuals)[:40]
     found = left_out_of_both(
         rest,
-        fit_ridge(rest, kernel, 0.1),
+        fit_ridge(rest, kernel, 0.1, keep_root=True),
         first.features(rest.points),
         first.left_out[:40],
     )
