@@ -91,8 +91,8 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         solver. 0 gives the published objective. 'auto' fades as the data grows.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' compares all pairs of points at each iteration, and 'sgd' only those in
-        a few batches of near points. 'auto' is 'sgd', but for at most 30,000 points
-        with a number for `alpha`. See :ref:`large_data`.
+        a few batches of near points. 'auto' is 'lbfgs' if `alpha` is a number and
+        there are at most 30,000 points, and otherwise 'sgd'. See :ref:`large_data`.
     batch_size : int, default=1024
         The points or tuples in a batch of 'sgd' and `partial_fit`.
     warm_start : bool, default=False

@@ -210,17 +210,15 @@ def _folds(study: Study, rng: Generator) -> list[Array]:
 
 
 def _search(
-    study: Study,
+    losses: list[TripletLoss],
     features: Array,
     first: Settings,
     steps: dict[str, float],
     start: Layout,
-    masks: list[Array],
+    held: list[TripletLoss],
     solver: Solver,
 ) -> _Trial:
     """Multiply or divide each setting by its step, for as long as that helps."""
-    losses = [TripletLoss(study.select(~mask)) for mask in masks]
-    held = [TripletLoss(study.select(mask)) for mask in masks]
 
     def trial(settings: Settings, starts: list[Layout]) -> _Trial:
         def solve(loss: TripletLoss, start: Layout) -> Layout:
@@ -232,7 +230,7 @@ def _search(
         return _Trial(settings, layouts, *_judge(held, positions))
 
     best = trial(
-        replace(first, n_components=start.offsets.shape[1]), [start] * len(masks)
+        replace(first, n_components=start.offsets.shape[1]), [start] * len(held)
     )
     if first.n_components < best.settings.n_components:
         best = trial(first, best.layouts)
@@ -250,11 +248,8 @@ def _search(
     return best
 
 
-def _fewest_dimensions(
-    study: Study, features: Array, best: _Trial, masks: list[Array]
-) -> int:
+def _fewest_dimensions(held: list[TripletLoss], features: Array, best: _Trial) -> int:
     """Return how many principal axes predict the held-out answers as well as any."""
-    held = [TripletLoss(study.select(mask)) for mask in masks]
     widest = best.settings.n_components
     full = [each.on_axes(features, widest).positions(features) for each in best.layouts]
     losses = np.array(
@@ -286,10 +281,12 @@ def fit_layout(
     steps = {"trust": _TRUST_STEP} if features.size else {}
     steps |= {"alpha": _ALPHA_STEP} if alpha == "auto" else {}
     if (steps or n_components == "auto") and (masks := _folds(study, rng)):
-        best = _search(study, features, settings, steps, start, masks, solver)
+        training = [TripletLoss(study.select(~mask)) for mask in masks]
+        held = [TripletLoss(study.select(mask)) for mask in masks]
+        best = _search(training, features, settings, steps, start, held, solver)
         settings, sharpness, start = best.settings, best.sharpness, best.layouts[0]
         if n_components == "auto":
-            fewest = _fewest_dimensions(study, features, best, masks)
+            fewest = _fewest_dimensions(held, features, best)
             settings = replace(settings, n_components=fewest)
     elif settings.n_components < width:
         start = _roughly(loss, features, settings, start, solver)
