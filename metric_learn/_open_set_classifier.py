@@ -348,8 +348,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         names, codes = encode_labels(y, len(found))
         *known, unknown = with_unknown(self.classes_, self.unknown_label).tolist()
         wanted = names.astype(object)
-        wanted[~np.fromiter(map(set(known).__contains__, names.tolist()), bool)] = (
-            unknown
-        )
+        enrolled = set(known)
+        wanted[[name not in enrolled for name in names.tolist()]] = unknown
         weights = check_weights(sample_weight, len(found), "sample_weight")
         return float(np.average(found == wanted[codes], weights=weights))

@@ -5,7 +5,6 @@ from typing import Any
 
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -16,6 +15,8 @@ from .base_metric import BaseMetricLearner
 
 def _inner(estimator: Any) -> Any:
     """Return what a wrapper passes its input to unchanged, or None."""
+    from sklearn.compose import TransformedTargetRegressor
+
     if isinstance(estimator, BaseMetricLearner):
         return None
     if isinstance(estimator, Pipeline):
@@ -35,7 +36,8 @@ def layers(estimator: Any, X: Any = None) -> Iterator[tuple[Any, Any]]:
     """Yield the estimator and each one inside it, with `X` as it would reach that."""
     while True:
         yield estimator, X
-        if (inner := _inner(estimator)) is not None:
+        inner = _inner(estimator)
+        if inner is not None:
             estimator = inner
         elif isinstance(estimator, Pipeline):
             for _, step in estimator.steps[:-1]:

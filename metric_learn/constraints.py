@@ -140,7 +140,8 @@ class Constraints:
             ("k_genuine", k_genuine, classes.sizes - 1),
             ("k_impostor", k_impostor, len(classes) - classes.sizes),
         ]:
-            if short := np.count_nonzero(available < k):
+            short = np.count_nonzero(available < k)
+            if short:
                 warn(
                     f"{short} class(es) have too few points for {name}={k}, which is "
                     f"cut for them to as little as {available.min()}."
@@ -319,7 +320,8 @@ def _nearest_negatives(
         matches = np.asarray(known[rows, numbers[documents[found]].ravel()]).reshape(
             found.shape
         )
-        if (available := np.count_nonzero(~matches, axis=1)).min() < n_negatives:
+        available = np.count_nonzero(~matches, axis=1)
+        if available.min() < n_negatives:
             raise ValueError(
                 f"n_negatives={n_negatives} is too many: for the query in row "
                 f"{queries[chosen[available.argmin()]]}, only {available.min()} "
@@ -367,10 +369,8 @@ def hard_negatives(
     """
     from ._ranking import comparable  # which needs more of scikit-learn
 
-    n_negatives, index = (
-        COUNT.check("n_negatives", n_negatives),
-        as_keys(pairs, "pairs"),
-    )
+    n_negatives = COUNT.check("n_negatives", n_negatives)
+    index = as_keys(pairs, "pairs")
     if index.shape[1:] != (2,) or not len(index):
         raise ValueError(f"pairs must have shape (n_pairs, 2), got {index.shape}.")
     check_n_tuples(len(index) * n_negatives, "n_negatives")

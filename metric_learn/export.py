@@ -68,7 +68,8 @@ def _linear_map(model: BaseEstimator, side: Side) -> _Map:
     one_of("documents", "queries").check("side", side)
     check_is_fitted(model)
     learner = contents(model)
-    if baseline := _baseline_map(learner):
+    baseline = _baseline_map(learner)
+    if baseline:
         return baseline
     geometry = (
         learner._fitted_geometry() if isinstance(learner, BaseMetricLearner) else None

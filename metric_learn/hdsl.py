@@ -139,10 +139,8 @@ def _factor(
     coefficients: dict[Atom, float], features: Array, n_features: int
 ) -> Matrix:
     """Return the sparse L for which LᵀL is the weighted sum of the atoms."""
-    atoms, roots = (
-        np.array(list(coefficients), int).reshape(-1, 3),
-        np.sqrt(list(coefficients.values())),
-    )
+    atoms = np.array(list(coefficients), int).reshape(-1, 3)
+    roots = np.sqrt(list(coefficients.values()))
     rows = np.tile(np.arange(len(atoms)), 2)
     entries = (
         np.r_[roots, roots * atoms[:, 2]],
@@ -157,10 +155,8 @@ def _compact(rows: Rows) -> tuple[Matrix, Array, Array]:
         used, index = np.unique(rows.index, return_inverse=True)
         points, index = replace(rows, index=used).read(), index.reshape(-1, 3)
     else:
-        points, index = (
-            np.vstack(rows.read()),
-            np.arange(3 * len(rows)).reshape(3, -1).T,
-        )
+        points = np.vstack(rows.read())
+        index = np.arange(3 * len(rows)).reshape(3, -1).T
     points = sparse.csr_array(points, copy=True)
     points.sum_duplicates()
     points.eliminate_zeros()

@@ -85,7 +85,8 @@ def lfda_scatters(data: Labelled, k: int) -> tuple[Array, Array, Array]:
         local = _local_scatter(X, k)
         return local / size, local * (1 / n - 1 / size) - X.T @ X * (size / n)
 
-    if not (labels := np.flatnonzero(classes.sizes > 1).tolist()):
+    labels = np.flatnonzero(classes.sizes > 1).tolist()
+    if not labels:
         return np.zeros_like(overall), in_units(overall, units), units
     # Threads take whole classes, unless there are too few to share out.
     run = parallel_map if classes.sizes.max() < n / 3 else map

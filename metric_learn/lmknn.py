@@ -9,6 +9,7 @@ i's neighbours. Then ``L = Q^½ Pᵀ``.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from math import ceil
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -88,7 +89,7 @@ def _fit_label_map(
     earlier: Array | None,
 ) -> Result[Array]:
     """Return A, where ``Q = AᵀA``, from an `earlier` Q if that fits the labels."""
-    some = slice(None, None, -(-len(Y) // _MAX_POINTS))
+    some = slice(None, None, ceil(len(Y) / _MAX_POINTS))
     X, Y, predictions = X[some], Y[some], predictions[some]
     k, one_group = min(k, len(Y) - 1), np.zeros(len(Y), np.intp)
     neighbors = class_neighbors(X, one_group, k, same=True, tie_margin=TIE_MARGIN)

@@ -443,10 +443,8 @@ class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         stream = self._stream_.resume(self.random_state, prior=self.prior)
         solver = Solver.batched(self, self.tol, stream.seed)
         points = self._read_batch(X, _POINTS, solver.batching)
-        data, before = (
-            labelled(points, y, unlabeled=self.unlabeled),
-            stream.state,
-        )
+        data = labelled(points, y, unlabeled=self.unlabeled)
+        before = stream.state
         n = params.respell(self.num_constraints, self.n_constraints)
         batch = draw_quadruplets(data, n, self.weights, solver.random_state)
         result, progress = update_lsml(

@@ -47,7 +47,8 @@ class _ChunkScatter:
 
     def __add__(self, other: _ChunkScatter) -> _ChunkScatter:
         within, first, last = self.within + other.within, self.first, other.last
-        if (chunk := self.last[0]) == other.first[0]:
+        chunk = self.last[0]
+        if chunk == other.first[0]:
             merged = Moments(*self.last[1:], within) + Moments(
                 *other.first[1:], np.zeros_like(within)
             )

@@ -28,9 +28,7 @@ from ._fitting.solver import Solver
 from ._mixins import _IterativeMixin
 from ._numerics.arrays import Array, Matrix, pick
 from ._numerics.threads import threaded
-from ._records.candidates import (
-    searcher,
-)
+from ._records.candidates import searcher
 from ._records.comparisons import RecordScore
 from ._records.encoder import Encoder
 from ._records.fields import Kind, infer_fields
@@ -190,10 +188,8 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
             table = read_table(X, name)
         elif size or numbers.ndim == 1:
             rows, index = np.unique(numbers, return_inverse=True)
-            table, index = (
-                read_table(self.preprocessor, "preprocessor", rows),
-                index.reshape(numbers.shape),
-            )
+            table = read_table(self.preprocessor, "preprocessor", rows)
+            index = index.reshape(numbers.shape)
         else:
             raise ValueError(
                 f"{name} must be a DataFrame, a list of strings or a 1D array of row "
@@ -265,17 +261,16 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
         weights = check_weights(sample_weight, len(index), "sample_weight")
         numbers, kept = check_groups(groups, len(index)), weights > 0
         labels = Labels(index[kept], similar[kept], weights[kept], pick(numbers, kept))
-        if not len(matches := labels.pairs[labels.similar]):
+        matches = labels.pairs[labels.similar]
+        if not len(matches):
             raise ValueError(
                 "y marks no pair as a match, so there is nothing to learn."
             )
 
         self.fields_ = infer_fields(table, self.fields, matches)
         seed = int(params.check_rng(self.random_state).integers(2**31))
-        solver, n_folds = (
-            Solver.of(self, self.tol, seed),
-            calibration.n_folds or _N_FOLDS,
-        )
+        solver = Solver.of(self, self.tol, seed)
+        n_folds = calibration.n_folds or _N_FOLDS
         result = fit_records(
             table, self.fields_, labels, n_folds, partial(_fit_map, seed), solver
         )
@@ -413,7 +408,7 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
         # Equal records are compared once, but empty ones say nothing of each other.
         is_empty = np.diff(packed.indptr) == 0
         keys = projection_keys(packed) + 1j * is_empty * np.arange(1, len(is_empty) + 1)
-        _, first, copies = np.unique(keys, True, True)
+        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
         distinct = packed[first]
         pairs, scores = scored_candidates(
             score, distinct, distinct, -self.threshold_, self.verbose

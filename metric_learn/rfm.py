@@ -338,10 +338,8 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
         """
         points = self._read(X, Accepts())
         targets, weights = real_targets(y, len(points), sample_weight)
-        columns, numbers = (
-            targets.reshape(len(points), -1),
-            check_groups(groups, len(points)),
-        )
+        columns = targets.reshape(len(points), -1)
+        numbers = check_groups(groups, len(points))
         table = read_table(points.read(), columns, weights, numbers)
         solver = Solver.of(self, self.tol, self.random_state)
         result = fit_model(

@@ -379,10 +379,8 @@ class SDML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
             Solver.of(self, self.tol),
             self._earlier(self.warm_start),
         )
-        self.components_, self._stream_ = (
-            result.solution,
-            Stream(sums, fixed=snapshot(prior=self.prior)),
-        )
+        self.components_ = result.solution
+        self._stream_ = Stream(sums, fixed=snapshot(prior=self.prior))
         return self._record(result)
 
     @atomic

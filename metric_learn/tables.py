@@ -103,7 +103,8 @@ def _warn_of_unread(name: str, kind: str, column: nw.Series, output: Array) -> N
     # The last word keeps the others from being parsed anew.
     words = pd.DataFrame({name: [*map(str, column.to_numpy()[lost]), "text"]})
     cleaned = skrub.Cleaner(drop_null_fraction=None).fit_transform(words)
-    if unread := cleaned[name].iloc[:-1].dropna().tolist():
+    unread = cleaned[name].iloc[:-1].dropna().tolist()
+    if unread:
         warn(
             f"Column {name!r} was {kind} in fit, but {len(unread)} of its values "
             f"cannot be read that way, such as {brief(unread[0])}. They count as "

@@ -196,18 +196,14 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
         else:
             scales = np.empty(0)
             warn_if_disconnected(study, items[used])
-        solver, standard = (
-            Solver.of(self, self.tol, self.random_state),
-            centred * scales,
-        )
+        solver = Solver.of(self, self.tol, self.random_state)
+        standard = centred * scales
         result, settings, self._sharpness_ = fit_layout(
             study, standard, self.n_components, self.alpha, solver
         )
         self.items_, self.embedding_ = items[used], result.solution.positions(standard)
-        self.components_, self.mean_ = (
-            placement(standard, self.embedding_) * scales,
-            mean,
-        )
+        self.components_ = placement(standard, self.embedding_) * scales
+        self.mean_ = mean
         self.alpha_, self.classes_ = settings.alpha, np.array([-1, 1])
         # Points that come with their features are recognised by those.
         self._features_ = features[used]

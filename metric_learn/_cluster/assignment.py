@@ -52,7 +52,8 @@ def _tabu_search(state: _Colouring, regret: Array, rng: Generator) -> Array:
             tenure = 2 + len(groups) // 2 + rng.integers(_TENURE)
             barred_until[group, state.labels[group]] = step + tenure
             state.move(group, cluster)
-        if (n_clashes := state.clashes.sum()) < fewest:
+        n_clashes = state.clashes.sum()
+        if n_clashes < fewest:
             best, fewest, last_gain = state.labels.copy(), n_clashes, step
     return best
 

@@ -56,7 +56,8 @@ def check_answers(
     answers = Answers(check_positions(rows, len(X), "pairs").copy(), same, noise)
     if not noise:
         _refuse_contradictions(answers, len(X))
-    if n_identical := np.equal(*X[answers.pairs[~same].T]).all(axis=1).sum():
+    n_identical = np.equal(*X[answers.pairs[~same].T]).all(axis=1).sum()
+    if n_identical:
         warn(
             f"{n_identical} dissimilar pair(s) of identical points were left out of "
             "the metric, which cannot separate them. They still count for labels_."

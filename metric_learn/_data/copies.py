@@ -106,7 +106,9 @@ def merge_copies(points: Rows, units: Array | None = None) -> tuple[Rows, Array]
     rows = _in_used_columns(points) if sparse.issparse(points.data) else points
     units = np.ones(rows.n_features) if units is None or rows is not points else units
     keys = partial(_keys, units, as_dense(rows.select(slice(1)).read())[0])
-    _, first, exact = np.unique(np.asarray(rows.map(keys).stack()), True, True)
+    _, first, exact = np.unique(
+        np.asarray(rows.map(keys).stack()), return_index=True, return_inverse=True
+    )
     sample = rows.select(first[_some(len(first))]).read()
     near = _near_copies(_sketch(rows, sample, units)[first])
     _, leaders = np.unique(near, return_index=True)

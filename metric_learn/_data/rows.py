@@ -149,7 +149,8 @@ class Rows:
         for part, stored in zip(
             array.to_delayed().ravel(), array.chunks[0], strict=True
         ):
-            if length := stored // per_row:
+            length = stored // per_row
+            if length:
                 cut = [values[start : start + length] for values in aligned]
                 shape = length, *self.shape[1:]
                 task = partial(_call_remote, func, cut, shape, self.dtype)

@@ -20,6 +20,7 @@ _SHARE = 0.005
 _FEWEST = 20
 #: The rows that tell which columns to look at, and the values that are sorted at once.
 _SAMPLE, _BLOCK_VALUES = 256, 2**22
+#: NumPy reduces long rows far faster than short ones, so this many rows are joined.
 _RUN = 32
 
 
@@ -36,7 +37,6 @@ def _upper_bounds(ordered: Array) -> Array:
 
 def _extremes(block: Array | tuple) -> Array:
     X = np.vstack(block) if isinstance(block, tuple) else block
-    # NumPy reduces long rows far faster than short ones, so runs of rows are joined.
     whole = len(X) - len(X) % _RUN
     if whole:
         runs = X[:whole].reshape(whole // _RUN, -1)
@@ -73,7 +73,10 @@ def _suspects(rows: Rows) -> Array:
 
 def without_strays(rows: Rows) -> Rows:
     """Have the strays of a NumPy array read as if they lay at the limit of the gap."""
-    if not isinstance(rows.data, np.ndarray) or not len(suspects := _suspects(rows)):
+    if not isinstance(rows.data, np.ndarray):
+        return rows
+    suspects = _suspects(rows)
+    if not len(suspects):
         return rows
     points = rows.points() if len(rows.shape) == 3 else rows
     # A point counts once, however often it is listed.

@@ -7,6 +7,7 @@ embedding that hold only rounding: unless the supervision speaks for it, it gets
 """
 
 from collections.abc import Callable
+from math import ceil
 from typing import TypeAlias
 
 import numpy as np
@@ -100,7 +101,8 @@ def _tame_tails(units: Array, variances: Array, read: Callable[[], Array]) -> Ar
     """Also bring in the heavy-tailed columns, given a way to `read` some points."""
     spreads = np.sqrt(variances) * units
     typical = _typical(spreads[spreads > 0]) if spreads.any() else 0.0
-    if len(wide := np.flatnonzero(spreads > _ORDINARY_IF_HEAVY * typical)):
+    wide = np.flatnonzero(spreads > _ORDINARY_IF_HEAVY * typical)
+    if len(wide):
         X = read()[:, wide] * units[wide]
         ranges = iqr(X, axis=0)
         # A column that is mostly one value, such as a flag, has no tail to speak of.
@@ -156,7 +158,7 @@ def point_units(data: Labelled, variances: Array | None = None) -> Array:
         )
         return _rank_evidence(data.points.select(rows).read(), variances, *pairs)
 
-    some = data.points.select(slice(None, None, -(-len(data) // _WITNESSES)))
+    some = data.points.select(slice(None, None, ceil(len(data) / _WITNESSES)))
     return _tame_tails(column_units(variances, ask), variances, some.read)
 
 

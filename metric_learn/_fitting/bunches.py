@@ -1,5 +1,7 @@
 """Notice rows that look like repeated measurements of a few subjects."""
 
+from math import ceil
+
 import numpy as np
 
 from .._data.copies import merge_copies
@@ -42,7 +44,7 @@ def bunch_size(data: Labelled) -> int:
     spreads = X.std(axis=0)
     X /= np.where(spreads > 0, spreads, 1)
 
-    asked = np.arange(0, len(X), -(-len(X) // _ASKED))
+    asked = np.arange(0, len(X), ceil(len(X) / _ASKED))
     found, costs = nearest_rows(X[asked], X, k, own=asked)
     found = np.take_along_axis(found, costs.argsort(axis=1), axis=1)
     squares = np.sort(costs, axis=1) + squared_norms(X[asked])[:, None]
@@ -70,7 +72,8 @@ def bunch_size(data: Labelled) -> int:
 
 def warn_of_bunches(data: Labelled) -> None:
     """Ask for groups, if the rows plainly come in them."""
-    if size := bunch_size(data):
+    size = bunch_size(data)
+    if size:
         warn(
             f"The rows come in tight bunches of about {size} that share their target, "
             "as repeated measurements of one subject do. If new rows will be of other "

@@ -89,10 +89,8 @@ class Reservoir:
     def __add__(self, other: Reservoir) -> Reservoir:
         priorities = np.r_[self.priorities, other.priorities]
         kept = np.argsort(-priorities)[: _KEPT + 1]
-        points, weights = (
-            np.r_[self.points, other.points],
-            np.r_[self.weights, other.weights],
-        )
+        points = np.r_[self.points, other.points]
+        weights = np.r_[self.weights, other.weights]
         return Reservoir(points[kept], weights[kept], priorities[kept])
 
     def pairs(self, similar: bool) -> Tuples:
@@ -127,7 +125,8 @@ class PairHistory:
         """Add a batch."""
         rng, kept = np.random.default_rng(self.n_batches), []
         for sign, reservoir in ((True, self.similar), (False, self.dissimilar)):
-            if len(chosen := np.flatnonzero(batch.similar == sign)):
+            chosen = np.flatnonzero(batch.similar == sign)
+            if len(chosen):
                 new = Reservoir.of(batch.select(chosen), rng)
                 reservoir = reservoir + new if reservoir else new
             kept.append(reservoir)

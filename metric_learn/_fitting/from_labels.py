@@ -107,10 +107,8 @@ def neighbor_triplets(
     points: Rows, classes: Classes, k_genuine: int, k_impostor: int
 ) -> Array:
     """Join each point with its nearest of the same and of other classes."""
-    k_near, k_far = (
-        min(k_genuine, classes.sizes.max() - 1),
-        min(k_impostor, len(classes) - 1),
-    )
+    k_near = min(k_genuine, classes.sizes.max() - 1)
+    k_far = min(k_impostor, len(classes) - 1)
     check_n_tuples(len(classes) * int(k_near) * k_far, "k_genuine times k_impostor")
     return _knn_triplets(points, classes, k_near, k_far)
 

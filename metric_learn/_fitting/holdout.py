@@ -34,7 +34,7 @@ _FEWEST_CLASSES = 4
 
 def _links(numbers: Array) -> Array:
     """Join each row to the first that has its number."""
-    _, first, places = np.unique(numbers, True, True)
+    _, first, places = np.unique(numbers, return_index=True, return_inverse=True)
     return np.column_stack([np.arange(len(numbers)), first[places]])
 
 
@@ -54,7 +54,8 @@ def held_together(copies: Array, groups: Array | None = None) -> Array:
 
 def whole_classes(codes: Array, groups: Array | None) -> Array:
     """Return groups that hold each class whole, to judge a model on new classes."""
-    if (n_classes := np.count_nonzero(np.bincount(codes) > 1)) < _FEWEST_CLASSES:
+    n_classes = np.count_nonzero(np.bincount(codes) > 1)
+    if n_classes < _FEWEST_CLASSES:
         raise ValueError(
             f"new_classes=True needs at least {_FEWEST_CLASSES} classes of two or more "
             f"points, to train on two and to hold two out, but y has {n_classes}. With "
@@ -65,7 +66,7 @@ def whole_classes(codes: Array, groups: Array | None) -> Array:
 
 def deal_folds(together: Array, strata: Array, size: float, rng: Generator) -> Array:
     """Give each row a fold of about `size` rows, with a fair share of each stratum."""
-    _, first, numbers = np.unique(together, True, True)
+    _, first, numbers = np.unique(together, return_index=True, return_inverse=True)
     classes = Classes(strata[first], rng)
     # The random offset gives small strata their turn.
     offsets = rng.random(len(classes.sizes))[classes.labels]
@@ -90,7 +91,7 @@ def disjoint_splits(
     component = components(edges, n_units)
     sizes = np.bincount(component)
     # A component that fits in a fold stays whole, so that it loses no tuple.
-    whole = sizes[component] <= -(-n_units // n_splits)
+    whole = sizes[component] <= ceil(n_units / n_splits)
     _, piece = factorize(np.where(whole, component, len(sizes) + np.arange(n_units)))
     # Dealing the pieces in order of size and label balances the folds in both.
     n_pieces = piece.max() + 1

@@ -71,7 +71,8 @@ class PriorProblem:
 
     def coordinates(self, tuples: Tuples, *, span: bool) -> PriorCoordinates:
         """Make coordinates for these tuples; with `span`, for their span only."""
-        if graph := PairGraph.if_cheaper(tuples):
+        graph = PairGraph.if_cheaper(tuples)
+        if graph:
             graph = graph.mapped(self.root.T)
             stiff = graph.scatter(self.stiffness(*graph.aligned)[None], graph.X)
             overall = graph.scatter(np.ones(graph.heads.shape), graph.X)
@@ -85,7 +86,8 @@ class PriorProblem:
 
     def loss(self, coordinates: PriorCoordinates, tuples: Tuples) -> Objective:
         """Return the loss of the tuples alone."""
-        if graph := PairGraph.if_cheaper(tuples):
+        graph = PairGraph.if_cheaper(tuples)
+        if graph:
             return partial(graph.mapped(coordinates.basis).evaluate, self.of_distances)
         make_loss = partial(_in_coordinates, self.of_distances, coordinates.basis)
         return partial(sum_objectives, tuples.map_differences(make_loss).persist())
@@ -131,10 +133,8 @@ def fit_near_prior(
     coordinates = problem.coordinates(
         sample_of(tuples), span=isinstance(tuples, Tuples)
     )
-    objective, start = (
-        partial(problem.objective, coordinates),
-        coordinates.start(earlier),
-    )
+    objective = partial(problem.objective, coordinates)
+    start = coordinates.start(earlier)
     if isinstance(tuples, Tuples):
         result = solver.run(lbfgs, objective(tuples), start, tol=TAIL * solver.tol)
     else:

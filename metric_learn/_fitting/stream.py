@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from math import ceil
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
@@ -59,7 +60,8 @@ class Stream(Generic[State]):
                 "This model was fitted by metric-learn 0.7.0, which kept nothing for "
                 "partial_fit to go on from. Call fit, or start from a clone."
             )
-        if changed := self.changed(**arguments):
+        changed = self.changed(**arguments)
+        if changed:
             raise ValueError(
                 f"{' and '.join(changed)} cannot change once a stream has begun. Set "
                 "it back, call fit, or start from a clone."
@@ -89,7 +91,7 @@ def descend(
 ) -> Result[Adam]:
     """Take about one pass of steps over `n_rows`, and leave `start` as it was."""
     adam, losses = replace(start), []
-    n_steps = max(_MIN_STEPS, -(-n_rows // solver.batching.size))
+    n_steps = max(_MIN_STEPS, ceil(n_rows / solver.batching.size))
     with progress_bar(solver.name, solver.verbose) as report:
         for _ in range(n_steps):
             losses.append(adam.step(draw()))

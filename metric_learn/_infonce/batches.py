@@ -51,10 +51,8 @@ class PairMatches:
         """Merge repeated pairs; where they contradict each other, the weights vote."""
         codes, inverse = np.unique(pairs @ [n_points, 1], return_inverse=True)
         votes = np.bincount(inverse, np.where(similar, weights, -weights))
-        pairs, votes = (
-            np.column_stack(np.divmod(codes, n_points))[votes != 0],
-            votes[votes != 0],
-        )
+        pairs = np.column_stack(np.divmod(codes, n_points))[votes != 0]
+        votes = votes[votes != 0]
         ends = pairs[votes > 0].T.astype(np.int32)
         known = sparse.csr_array(
             (np.ones(ends.shape[1], bool), tuple(ends)), (n_points, n_points)
@@ -129,10 +127,8 @@ class PairMatches:
     def _batch(
         self, chosen: Array, rng: Generator, negatives: Array | None = None
     ) -> Batch:
-        starts, sizes = (
-            self._starts[chosen],
-            self._starts[chosen + 1] - self._starts[chosen],
-        )
+        starts = self._starts[chosen]
+        sizes = self._starts[chosen + 1] - self._starts[chosen]
         counts = np.minimum(sizes, _MOST_PAIRS)
         rows = np.repeat(np.arange(len(chosen)), counts)
         offsets = (rng.integers(sizes)[rows] + ranks_within(counts)) % sizes[rows]

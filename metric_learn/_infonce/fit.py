@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice
+from math import ceil
 from typing import Literal
 
 import numpy as np
@@ -181,7 +182,7 @@ def update_adapter(
 
     moments = earlier.moments + batch.moments(units, rng)
     descent = AdapterDescent.of(moments, problem.sides, units)
-    n = max(_LEAST_STEPS, -(-len(batch.matches) // problem.batch_size))
+    n = max(_LEAST_STEPS, ceil(len(batch.matches) / problem.batch_size))
     # A small batch says less than a full one, so it moves the map less.
     share = min(
         1, batch.matches.n_matched / min(problem.batch_size, moments.queries.count)

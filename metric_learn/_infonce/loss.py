@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy.optimize import brentq
@@ -76,7 +77,7 @@ def auto_temperature(U: Array, V: Array, batch: Batch) -> float:
     matches = batch.pairs[batch.similar]
     if not len(matches):
         return _HOTTEST
-    i, j = matches[:: -(-len(matches) // _PROBES)].T
+    i, j = matches[:: ceil(len(matches) / _PROBES)].T
     cosines = U[i] @ V.T
     gap = cosines[np.arange(len(i)), j].mean() - cosines.mean()
     suited = max(_GAP_SHARE * gap, _SPREAD_SHARE * cosines.std(axis=1).mean())

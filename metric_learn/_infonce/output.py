@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from math import ceil
 
 import numpy as np
 
@@ -80,7 +81,7 @@ def _axes_beat_columns(cosine: UnitDistance, pairs: Rows, n_components: int) -> 
     n, d = len(pairs), pairs.n_features
     if n < 4:
         return False
-    width = n_components if n_components < d else -(-d // _TRUNCATION)
+    width = n_components if n_components < d else ceil(d / _TRUNCATION)
     order = np.random.default_rng(0).permutation(n)
     held = pairs.select(np.sort(order[: n // 2])).read()
 

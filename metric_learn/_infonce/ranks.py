@@ -17,7 +17,9 @@ _TOP = 10
 
 def matched_queries(batch: Batch) -> tuple[Array, Array, Array]:
     """Return the queries that have matches, their first among those, and how many."""
-    return np.unique(batch.pairs[batch.similar, 0], True, return_counts=True)
+    return np.unique(
+        batch.pairs[batch.similar, 0], return_index=True, return_counts=True
+    )
 
 
 def log_ranks(U: Array, V: Array, batch: Batch) -> Array:

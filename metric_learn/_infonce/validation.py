@@ -32,7 +32,8 @@ def validation_batch(corpus: Corpus, held: Any, others: Any, rng: Generator) -> 
 
 def _fold_size(share: float, strata: Array, n_groups: int | None) -> float:
     n = len(strata)
-    if minority := n - np.bincount(strata).max():
+    minority = n - np.bincount(strata).max()
+    if minority:
         share = max(share, min(_LEAST_MINORITY / minority, 1 / 3))
     least = max(min(n, _LEAST_HELD) / _MOST_FOLDS, 1)
     size = float(np.clip(share * n, least, _MOST_HELD))
@@ -64,7 +65,8 @@ def validation_folds(
         if not train.n_matched:
             continue
         held_out = validation_batch(corpus, matches.select(held), train, rng)
-        if n_matched := len(matched_queries(held_out.batch)[0]):
+        n_matched = len(matched_queries(held_out.batch)[0])
+        if n_matched:
             yield held, held_out
             judged, n_judged = judged | held, n_judged + n_matched
         if (

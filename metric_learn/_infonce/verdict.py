@@ -62,7 +62,8 @@ class Verdict:
     @property
     def best(self) -> int | None:
         """The strength that gains most, of those that gain by more than chance."""
-        if (n := self.count) < 2:
+        n = self.count
+        if n < 2:
             return None
         # The 1 keeps a few equal gains from passing for certainty.
         variance = (self.square - self.gain**2 / n) * n / (n - 1) + 1

@@ -159,6 +159,7 @@ class LMNNLoss:
         found = parallel_map(lambda rows: search(rows)[0], tiles(len(Z), len(Z)))
         for pairs in in_blocks(found, *Z.shape):
             working_set.append(pairs)
-            if (room := room - len(pairs.others)) < 0:
+            room -= len(pairs.others)
+            if room < 0:
                 return self
         return partial(self, working_set=working_set)

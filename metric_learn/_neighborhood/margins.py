@@ -130,9 +130,8 @@ class MarginLoss:
     def each(self, hinges: Array | float, per_target: Array) -> tuple[Array, Array]:
         """Return each point's loss, given its `hinges`, and the derivatives by d_ij."""
         mu, pulls = self._mu, np.sum((self.reach - 1) * self._exists, 0, dtype=float)
-        return mu * pulls + (1 - mu) * hinges, (
-            mu + (1 - mu) * per_target
-        ) * self._exists
+        slopes = (mu + (1 - mu) * per_target) * self._exists
+        return mu * pulls + (1 - mu) * hinges, slopes
 
     def total(self, hinge: float, per_target: Array) -> tuple[float, Array]:
         """Return the same for all the points, given the sum of all the `hinges`."""

@@ -38,7 +38,9 @@ class MultiMetricLoss:
         """Return what the other columns add to some distances, which never changes."""
         if self._rest is None:
             return 0.0
-        if (tile := self._kept.get(key := (rows.start, members[0]))) is None:
+        key = rows.start, members[0]
+        tile = self._kept.get(key)
+        if tile is None:
             tile = self._rest[0][rows] @ self._rest[1][:, members]
             if len(self.X) ** 2 * tile.itemsize <= self._room:
                 self._kept[key] = tile

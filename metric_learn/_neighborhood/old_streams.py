@@ -56,6 +56,5 @@ def update_old_stream(
     start = progress.adam or Adam(starting_point(coordinates, earlier))
     result = descend(draw, len(batch), start, solver)
     components = coordinates.components(result.solution.x)
-    return result.with_solution(components), Progress(
-        seen, coordinates, result.solution
-    )
+    progress = Progress(seen, coordinates, result.solution)
+    return result.with_solution(components), progress

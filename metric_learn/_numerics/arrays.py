@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from math import ceil
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,7 +66,7 @@ def squared_norms(X: Matrix) -> Array:
 
 def few_rows(X: Array) -> Array:
     """Return enough rows, from all over `X`, for a rough median."""
-    return X[:: -(-len(X) // 15)]
+    return X[:: ceil(len(X) / 15)]
 
 
 def single_is_safe(n: int, some: Array) -> bool:
@@ -91,7 +92,7 @@ def group_sums(V: Array, groups: Array, n_groups: int) -> Array:
 
 def slices(n: int, size: int) -> list[slice]:
     """Cut ``range(n)`` into near-equal slices of at most `size`."""
-    count = -(-n // max(size, 1))
+    count = ceil(n / max(size, 1))
     return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
 
 

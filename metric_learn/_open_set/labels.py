@@ -29,7 +29,8 @@ def merged_classes(old: Array, new: Array) -> tuple[Array, Array, Array]:
 def places_of(names: Array, classes: Array) -> Array:
     """Return where some names are among the classes."""
     places = factorize(_joined(classes, names))[1][len(classes) :]
-    if len(absent := names[places >= len(classes)]):
+    absent = names[places >= len(classes)]
+    if len(absent):
         raise ValueError(
             f"labels holds {brief(absent.tolist())}, which is not enrolled."
         )

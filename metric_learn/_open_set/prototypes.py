@@ -42,7 +42,9 @@ class Prototypes:
 
     def with_examples(self, examples: Array, slots: Array) -> Prototypes:
         """Add each example to the mean in its slot."""
-        changed, places, added = np.unique(slots, False, True, True)
+        changed, places, added = np.unique(
+            slots, return_inverse=True, return_counts=True
+        )
         sums, blocks = group_sums(examples, places, len(changed)), list(self.blocks)
         counts = np.pad(self.counts, (0, max(changed[-1] + 1 - len(self.counts), 0)))
         counts[changed] += added

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy import sparse
@@ -98,7 +99,7 @@ class Encoder:
     @classmethod
     def of(cls, fields: Fields, table: Table, trained: Array) -> Encoder:
         """Measure a table, of which the `trained` rows are in pairs."""
-        step = -(-n_records(table) // _COUNTED)
+        step = ceil(n_records(table) / _COUNTED)
         some = take(table, np.arange(0, n_records(table), step))
         has_text = bool(_named(fields, "text", "category"))
         frequencies = _frequencies(fields, some) if has_text else []

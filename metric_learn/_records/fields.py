@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Hashable, Mapping
 from datetime import date, datetime, timezone
 from decimal import Decimal
+from math import ceil
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -90,7 +91,8 @@ def _is_present(value: Any) -> bool:
 def as_numbers(values: Array, kind: Kind, name: Hashable) -> Array:
     """Return numbers, or dates as seconds; NaN where there is none."""
     found = [_READERS[kind](v) if _is_present(v) else np.nan for v in values]
-    if unread := [v for v, number in zip(values, found, strict=True) if number is None]:
+    unread = [v for v, number in zip(values, found, strict=True) if number is None]
+    if unread:
         warn(
             f"Column {name!r} is compared as a {kind}, but {len(unread)} of its values "
             f"are none, such as {brief(unread[0])}. They count as missing. Convert "
@@ -132,7 +134,7 @@ def _inferred(values: Array) -> Kind | None:
     present = [value for value in values if _is_present(value)]
     if not present:
         return None
-    some = present[:: -(-len(present) // _SAMPLE)]
+    some = present[:: ceil(len(present) / _SAMPLE)]
     if _is_vector(some[0]):
         return "text" if isinstance(some[0][0], str) else "vector"
     if all(isinstance(value, (bool, np.bool_)) for value in some):
@@ -148,7 +150,8 @@ def infer_fields(
 ) -> Fields:
     """Return each column's kind, or None if it is not compared."""
     given = given or {}
-    if absent := [name for name in given if name not in table]:
+    absent = [name for name in given if name not in table]
+    if absent:
         raise ValueError(
             f"fields names {brief(absent)}, but the columns are {brief(list(table))}."
         )

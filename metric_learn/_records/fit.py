@@ -145,10 +145,8 @@ def fit_records(
     used = np.union1d(documents, given.pairs)
     table, documents, n = take(table, used), used.searchsorted(documents), len(used)
     given = replace(given, pairs=used.searchsorted(given.pairs))
-    folds, columns = (
-        _query_folds(given, n, n_folds, solver.rng()),
-        encoder.vectors(table),
-    )
+    folds = _query_folds(given, n, n_folds, solver.rng())
+    columns = encoder.vectors(table)
     encoder = replace(encoder, maps=_fit_maps(columns, given, given.similar, fit_map))
     X, queries = encoder.encode(table), np.unique(given.pairs[:, 0])
 
@@ -186,10 +184,8 @@ def fit_records(
     scores = examples.scores(weights[:-1])
     floor = float(np.quantile(scores[~labels.similar], 0.01))
     for fold in np.unique(pair_folds):
-        train, held = (
-            np.flatnonzero(pair_folds != fold),
-            np.flatnonzero(pair_folds == fold),
-        )
+        train = np.flatnonzero(pair_folds != fold)
+        held = np.flatnonzero(pair_folds == fold)
         if len(np.unique(labels.similar[train])) == 2:
             found = refit(examples[train], are_cosines).solution
             scores[held] = examples[held].scores(found[:-1]) + found[-1] - weights[-1]
@@ -210,10 +206,8 @@ def field_weights(
         if len(second) > 1
         else rng.integers(n_records(table), size=1),
     )
-    queries, documents = (
-        as_float(score.encoder.encode(take(table, first))),
-        take(table, second),
-    )
+    queries = as_float(score.encoder.encode(take(table, first)))
+    documents = take(table, second)
 
     def mean_score(changes: Table) -> float:
         changed = as_float(score.encoder.encode(documents | changes))

@@ -48,10 +48,8 @@ def read_table(X: Any, name: str, rows: Array | None = None) -> Table:
             raise ValueError(f"{name} must have columns, each with a name of its own.")
         frame = nw.from_native(X, eager_only=True)
         if rows is not None:
-            frame, rows = (
-                frame[check_positions(rows, len(frame), "The row numbers")],
-                None,
-            )
+            frame = frame[check_positions(rows, len(frame), "The row numbers")]
+            rows = None
         table = {c.name: _objects(c.to_list()) for c in frame.iter_columns()}
     elif isinstance(X, Mapping):
         table = {key: _objects([value]) for key, value in X.items()}
@@ -79,7 +77,8 @@ def with_columns(table: Table, wanted: Iterable[Hashable], name: str) -> Table:
     wanted = list(wanted)
     if len(wanted) == 1 and list(table) == [TEXT]:
         return {wanted[0]: table[TEXT]}
-    if absent := [key for key in wanted if key not in table]:
+    absent = [key for key in wanted if key not in table]
+    if absent:
         raise ValueError(f"{name} lacks the column(s) {brief(absent)}.")
     return {key: table[key] for key in wanted}
 

@@ -61,11 +61,9 @@ def pair_loss(
     by_intercept = slopes.sum()
     if len(contested):
         # Each match against the sum of its query's negatives.
-        numbers, own, wins = (
-            examples.contests[contested],
-            scores[contested],
-            similar[contested],
-        )
+        numbers = examples.contests[contested]
+        own = scores[contested]
+        wins = similar[contested]
         powers = np.exp(np.maximum(own - own.max(), -500)) * ~wins
         sums = np.bincount(numbers, powers) + np.finfo(float).tiny
         odds = (np.log(sums) + own.max())[numbers] - own
@@ -117,9 +115,8 @@ def fit_weights(
         gradient = (
             np.r_[slopes @ centred, examples.words.T @ slopes, last] + excess / spreads
         )
-        return loss + excess @ excess / 2, np.r_[
-            gradient[:n] @ mixtures, steps * gradient[n:]
-        ]
+        by_theta = np.r_[gradient[:n] @ mixtures, steps * gradient[n:]]
+        return loss + excess @ excess / 2, by_theta
 
     result = lbfgs(
         objective, np.zeros(len(prior)), max_iter=max_iter, tol=tol, report=report

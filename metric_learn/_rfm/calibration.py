@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import ceil
 from typing import TypedDict
 
 import numpy as np
@@ -51,7 +52,7 @@ def fit_softmax_scaling(
 ) -> tuple[SoftmaxScaling, float]:
     """Minimise the log loss of predictions made without the row. Also return that."""
     n_classes = len(codebook)
-    some = slice(None, None, -(-len(codes) * n_classes // _MOST_SCORES))
+    some = slice(None, None, ceil(len(codes) * n_classes / _MOST_SCORES))
     features, weights = _features(predictions[some], codebook), weights[some, None]
     # One observation's worth of doubt keeps the slopes finite where no row is wrong.
     size = weights.sum() + 1

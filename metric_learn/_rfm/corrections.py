@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import TypedDict
 
 import numpy as np
@@ -59,7 +60,7 @@ def _regions(Z: Array) -> tuple[Array, Array, list[Array]]:
     from sklearn.cluster import KMeans
 
     distinct = distinct_rows(Z)
-    n_regions = -(-2 * len(distinct) // _LOCAL_ROWS)
+    n_regions = ceil(2 * len(distinct) / _LOCAL_ROWS)
     some = Z[distinct[: _ROWS_PER_ANCHOR * n_regions]]
     anchors = KMeans(n_regions, max_iter=20, random_state=0).fit(some).cluster_centers_
     regions, halves = nearest_centre(Z, anchors), squared_norms(anchors) / 2
@@ -123,10 +124,8 @@ def fit_corrections(
     def correct(choice: tuple, region: int, features: Array) -> tuple[Array, ...]:
         """Return the coefficients, the region's own rows, and what those gain."""
         near, own = rows[region], regions[rows[region]] == region
-        local, before = (
-            fit_ridge(rest[near], *choice, keep_root=True),
-            overall.left_out[near],
-        )
+        local = fit_ridge(rest[near], *choice, keep_root=True)
+        before = overall.left_out[near]
         after = left_out_of_both(rest[near], local, features, before)
         return local.coefficients, near[own], (before - after)[own]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from typing import TypedDict
 
 import numpy as np
@@ -25,6 +26,7 @@ from .ridge import MAX_EXACT, Sample, fit_ridge, n_centres
 _MOST_SEARCHED = 10_000
 #: The further fits that tell how it does on new groups.
 _N_FOLDS = 5
+#: The updates that adapt an exact search's ridge to a few centres.
 _RIDGE_STEPS = 3
 
 
@@ -92,7 +94,7 @@ def _out_of_fold(
     Leaving a group out of the regression is not enough, since a metric that has seen a
     few subjects can tell their targets by any feature at all.
     """
-    strata, size = sample.targets.argmax(axis=1), -(-len(sample) // _N_FOLDS)
+    strata, size = sample.targets.argmax(axis=1), ceil(len(sample) / _N_FOLDS)
     folds = deal_folds(groups, strata, size, np.random.default_rng(0))
     residuals = sample.targets.copy()
     for fold in range(folds.max() + 1):

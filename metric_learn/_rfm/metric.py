@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from math import ceil
 
 import numpy as np
 
@@ -84,7 +85,7 @@ def gradient_scatter(sample: Sample, machine: Machine, diagonal: bool) -> Array:
     L, fit = machine.L, machine.fit
     per_row = fit.coefficients.shape[1] * len(L)
     n_rows = np.clip(_GRADIENT_VALUES // per_row, _FEWEST_ROWS, _MOST_ROWS)
-    some = sample[:: -(-len(sample) // n_rows)]
+    some = sample[:: ceil(len(sample) / n_rows)]
 
     def scatter(block: Sample, found: Array) -> Array:
         found *= np.sqrt(block.weights)[:, None, None]

@@ -7,6 +7,7 @@ centres: all the points if they are few, and otherwise a fixed number of them.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -213,7 +214,7 @@ def left_out_of_both(
 
 def fit_with_likely_ridge(sample: Sample, kernel: Kernel) -> Ridge:
     """Fit the function, with a penalty that is estimated from part of the sample."""
-    pilot, ridge = sample[:: -(-len(sample) // _PILOT)], _FIRST_RIDGE
+    pilot, ridge = sample[:: ceil(len(sample) / _PILOT)], _FIRST_RIDGE
     for _ in range(_PILOT_STEPS):
         ridge = fit_ridge(replace(pilot, groups=None), kernel, ridge).next_ridge
     return fit_ridge(sample, kernel, ridge)

@@ -1,6 +1,7 @@
 """Directions from which a metric can be composed."""
 
 from itertools import chain
+from math import ceil
 
 import numpy as np
 from numpy.random import Generator
@@ -22,6 +23,7 @@ _PATIENCE = 20
 _POINTS_PER_CENTRE, _KMEANS_ROUNDS = 50, 5
 #: This much of each column's own variance keeps a few points' scatter invertible.
 _RIDGE = 1e-3
+#: The neighbourhoods that are solved in one call, which saves its overhead.
 _STACK = 8
 
 
@@ -112,7 +114,7 @@ def local_discriminant_bases(
         ]
         return np.vstack(list(chain(*zip(*by_size, strict=True))))
 
-    n_centres = min(-(-n_basis // each), len(X))
+    n_centres = min(ceil(n_basis / each), len(X))
     sample = X[rng.permutation(len(X))[: _POINTS_PER_CENTRE * n_centres]]
     centres, _ = lloyd(sample, sample[:n_centres], _KMEANS_ROUNDS)
     # Neighbourhoods that hold all the classes have one shape, and are solved together.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 
 import numpy as np
 from numpy.random import Generator
@@ -141,7 +142,7 @@ def update_scml(
 ) -> tuple[Result[WeightedBases], DualAveraging]:
     """Return the same after about one pass over a batch, and the solver's state."""
     batches, state = _prepare(problem, batch, solver.rng(), start, state)
-    n_steps = -(-len(batch) // problem.batch_size)
+    n_steps = ceil(len(batch) / problem.batch_size)
     with progress_bar(solver.name, solver.verbose) as report:
         gains = batches.gains(state.unit, n_steps)
         weights = state.advance(gains, batches.beta * problem.batch_size)

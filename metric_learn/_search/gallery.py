@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy import sparse
@@ -65,7 +66,7 @@ class Gallery:
 
     def __init__(self, geometry: Geometry, points: Rows, *, keep: bool = False) -> None:
         self.geometry, self._points = geometry, points
-        step = -(-len(points) // _SAMPLE)
+        step = ceil(len(points) / _SAMPLE)
         sample = geometry.encode_gallery(points.select(slice(None, None, step)).read())
         dense = isinstance(sample, np.ndarray)
         self.prefilter = geometry.prefilter(sample) if dense else None

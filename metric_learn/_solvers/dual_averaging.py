@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -44,10 +45,8 @@ class DualAveraging:
         """
         weights, gain, noise = self.weights, self.gain.copy(), self.noise.copy()
         # Whole arrays are faster operands than scalars, and this loop is all overhead.
-        costs, zeros = (
-            np.full_like(gain, min(cost / self.unit, 1e20)),
-            np.zeros_like(gain),
-        )
+        costs = np.full_like(gain, min(cost / self.unit, 1e20))
+        zeros = np.zeros_like(gain)
         mean, count, warm = zeros.copy(), 0, self.start.any()
         for gains in batches:
             pull = (gains.dot(weights) < 1).dot(gains)
@@ -80,7 +79,7 @@ def dual_averaging(
     It stops before `max_iter` steps once the last checks have gained less than `tol`.
     """
     best, history = state.start.astype(float) / state.unit, []
-    window = max(_CHECKS, -(-_STEPS // every))
+    window = max(_CHECKS, ceil(_STEPS / every))
     for done in range(0, max_iter, every):
         weights = state.advance(batches(min(every, max_iter - done)), cost)
         history.append(float(objective(weights)))

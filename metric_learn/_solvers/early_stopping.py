@@ -30,7 +30,8 @@ def early_stopping(
         if error is None:
             best = step
         elif step % every == 0 or step == max_iter:
-            if (value := error(model)) < lowest:
+            value = error(model)
+            if value < lowest:
                 best, lowest = step, value
             elif step - best >= max(patience, best // 2):
                 return Result((best, lowest), history, converged=True)

@@ -109,7 +109,8 @@ class Descent:
 
     def _accept(self, x: Array, loss: float, gradient: Array) -> None:
         s, y = (x - self.x).ravel(), (gradient - self._gradient).ravel()
-        if (curvature := s.dot(y)) > 0:
+        curvature = s.dot(y)
+        if curvature > 0:
             self._pairs.append((s, y, 1 / curvature))
         self.x, self.loss, self._gradient = x, loss, gradient
 

@@ -182,9 +182,8 @@ def _judge(held: list[TripletLoss], positions: list[Array]) -> tuple[float, floa
 
     def log_loss(factor: float) -> float:
         # One wrong answer's worth of doubt keeps the factor finite.
-        return weights @ np.logaddexp(0, -factor / unit * margins) + np.logaddexp(
-            0, factor
-        )
+        doubt = np.logaddexp(0, factor)
+        return weights @ np.logaddexp(0, -factor / unit * margins) + doubt
 
     best = minimize_scalar(log_loss, bounds=(0, 100), options={"xatol": 0.01})
     return best.fun, best.x / unit
@@ -280,7 +279,8 @@ def fit_layout(
     )
     steps = {"trust": _TRUST_STEP} if features.size else {}
     steps |= {"alpha": _ALPHA_STEP} if alpha == "auto" else {}
-    if (steps or n_components == "auto") and (masks := _folds(study, rng)):
+    masks = _folds(study, rng) if steps or n_components == "auto" else []
+    if masks:
         training = [TripletLoss(study.select(~mask)) for mask in masks]
         held = [TripletLoss(study.select(mask)) for mask in masks]
         best = _search(training, features, settings, steps, start, held, solver)

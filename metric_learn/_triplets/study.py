@@ -78,7 +78,8 @@ def read_study(triplets: Array, weights: Array) -> tuple[Study, Array]:
     """Merge repeated answers. Also return which items are left, in their order."""
     kept = weights > 0
     repeats = kept & (triplets == np.roll(triplets, 1, axis=1)).any(axis=1)
-    if not (kept := kept & ~repeats).any():
+    kept &= ~repeats
+    if not kept.any():
         raise ValueError("Every triplet names an item twice, so none says anything.")
     if repeats.any():
         warn(f"{repeats.sum()} triplet(s) that name an item twice were left out.")

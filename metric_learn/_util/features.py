@@ -34,7 +34,8 @@ def _mismatch(fitted: list[Hashable], found: list[Hashable]) -> ValueError:
         ("unseen at fit time", set(found) - set(fitted)),
         ("seen at fit time, yet now missing", set(fitted) - set(found)),
     ]:
-        if names := sorted(map(str, odd)):
+        names = sorted(map(str, odd))
+        if names:
             shown = names[:5] + ["..."] * (len(names) > 5)
             lines += [f"Feature names {title}:", *(f"- {name}" for name in shown)]
     lines = lines or ["Feature names must be in the same order as they were in fit."]
@@ -76,10 +77,8 @@ def record_features(estimator: Any, rows: Rows, columns: Columns) -> None:
     estimator.n_features_in_, estimator._columns_ = rows.n_features, columns
     vars(estimator).pop("feature_names_in_", None)
     if _are_names(columns):
-        estimator.feature_names_in_, estimator._columns_ = (
-            np.array(columns, object),
-            None,
-        )
+        estimator.feature_names_in_ = np.array(columns, object)
+        estimator._columns_ = None
 
 
 def copy_features(inner: object, wrapper: object) -> None:

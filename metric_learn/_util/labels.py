@@ -158,7 +158,8 @@ def class_fault(codes: Array) -> str | None:
 
 def check_class_codes(codes: Array) -> Array:
     """Require classes that a metric can be learned from."""
-    if fault := class_fault(codes):
+    fault = class_fault(codes)
+    if fault:
         raise ValueError(fault)
     return codes
 

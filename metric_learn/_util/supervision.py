@@ -65,7 +65,8 @@ def classified(
     If it is `lenient`, classes that teach nothing only get a warning.
     """
     data = labelled_rows(points, own_classes(y, len(points), unlabeled)[1], groups)
-    if fault := class_fault(data.target):
+    fault = class_fault(data.target)
+    if fault:
         if not lenient or len(data) < 2:
             raise ValueError(fault)
         warn(f"{fault} The metric owes nothing to the labels.")
@@ -133,7 +134,8 @@ def warn_of_wide_columns(triplets: Tuples, owner: str) -> None:
     if is_sparse(triplets.rows):
         return
     units = tuple_units(triplets)
-    if wide := np.flatnonzero((units > 0) & (units < 1)).tolist():
+    wide = np.flatnonzero((units > 0) & (units < 1)).tolist()
+    if wide:
         warn(
             f"Column(s) {brief(wide)} are so much wider than the others that {owner} "
             "will hardly see those. Scale the columns, e.g. with MaxAbsScaler."

@@ -44,7 +44,8 @@ def weighted_classes(
     if isinstance(class_weight, Mapping):
         # A fold may lack a class, so a stray key is a mistake only beside a gap.
         names = set(classes.tolist())
-        if (stray := class_weight.keys() - names) and names - class_weight.keys():
+        stray = class_weight.keys() - names
+        if stray and names - class_weight.keys():
             raise ValueError(
                 f"class_weight names {brief(sorted(stray, key=str))}, but the classes "
                 f"in y are {brief(classes.tolist())}."
