@@ -62,7 +62,7 @@ bench-triplets: .venv-bench/ready .venv-cblearn/ready
 
 # Every table and chart of the manual. Run it with nothing else on the machine.
 bench-all: bench bench-embeddings bench-clustering bench-records bench-triplets
-	for script in scaling kernels large accuracy glasso tables new_classes; do \
+	for script in scaling kernels large accuracy glasso tables new_classes releases; do \
 		.venv-bench/bin/python -m bench.$$script || exit; \
 	done
 

@@ -27,7 +27,8 @@ from metric_learn.model_selection import DisjointTupleKFold
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import archive, knn_error, load, official, split
-from .measure import measure, write_table
+from .measure import measure
+from .results import write_table
 
 COMMAND = "python -m bench.accuracy"
 

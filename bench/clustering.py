@@ -21,7 +21,8 @@ from metric_learn import ITML
 from metric_learn.cluster import ConstrainedClustering
 
 from .data import archive, load
-from .measure import RESULTS, measure, write_table
+from .measure import measure
+from .results import RESULTS, write_table
 
 COMMAND = "make bench-clustering"
 SETS = ["wine", "digits", "vehicle", "segment"]

@@ -15,7 +15,8 @@ from metric_learn import InfoNCE, InfoNCE_Supervised
 from metric_learn.metrics import retrieval_scores
 
 from .data import archive
-from .measure import RESULTS, best_time, write_table
+from .measure import best_time
+from .results import RESULTS, write_table
 
 COMMAND = "make bench-embeddings"
 SEEDS = range(3)

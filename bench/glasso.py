@@ -12,7 +12,7 @@ from metric_learn import SDML, Constraints
 from metric_learn.constraints import wrap_pairs
 
 from .data import load
-from .measure import write_table
+from .results import write_table
 
 
 def succeeds(call, *args):

@@ -13,7 +13,8 @@ from metric_learn._search.brute import nearest_rows, pop_smallest
 from metric_learn._search.exact import nearest
 
 from .data import standard
-from .measure import best_time, write_table
+from .measure import best_time
+from .results import write_table
 
 
 def contests():

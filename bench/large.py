@@ -15,7 +15,8 @@ import numpy as np
 from metric_learn import ITML, LMNN, NCA, Covariance, ITML_Supervised
 
 from .data import hidden_classes, knn_error, standard
-from .measure import measure, write_table
+from .measure import measure
+from .results import write_table
 
 COMMAND = "python -m bench.large"
 

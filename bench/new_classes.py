@@ -13,7 +13,7 @@ from metric_learn.metrics import retrieval_scores, verification_scores
 from metric_learn.neighbors import OpenSetClassifier
 
 from .data import archive, load
-from .measure import write_table
+from .results import write_table
 
 COMMAND = "python -m bench.new_classes"
 EMBEDDINGS = ["banking77_minilm", "hwu64_minilm", "omniglot_dinov2", "lfw_pairs"]
@@ -118,11 +118,12 @@ def verification():
             KISSME(shrinkage="auto"),
             InfoNCE(random_state=0),
         )
-        models = [None, *(learner.fit(pairs, signs) for learner in learners)]
+        models = [None, Normalizer().fit(pairs[:, 0])]
+        models += [learner.fit(pairs, signs) for learner in learners]
         scores = [f"{verification_scores(m, *new)['roc_auc']:.3f}" for m in models]
         rows.append([name, pairs.shape[2], *scores])
-    header = ["", "features", "Euclidean", "ITML", "KISSME, shrunk", "InfoNCE"]
-    write_table("verification", header, rows, COMMAND)
+    header = ["ROC AUC", "features", "Euclidean", "cosine", "ITML", "KISSME, shrunk"]
+    write_table("verification", [*header, "InfoNCE"], rows, COMMAND)
 
 
 def calibration():

@@ -27,7 +27,8 @@ from metric_learn.metrics import retrieval_scores
 from metric_learn.neighbors import MetricNearestNeighbors
 
 from .data import archive
-from .measure import RESULTS, best_time, measure, write_table
+from .measure import best_time, measure
+from .results import RESULTS, write_table
 
 COMMAND = "make bench-records"
 FOLDER = Path(os.environ.get("METRIC_LEARN_DATA", "data"), "records")

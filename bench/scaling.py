@@ -20,7 +20,8 @@ from metric_learn.nca import nca_loss
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import hidden_classes, knn_error, standard
-from .measure import RESULTS, best_time, measure, write_table
+from .measure import best_time, measure
+from .results import RESULTS, write_table
 
 COMMAND = "python -m bench.scaling"
 LEARNERS = [

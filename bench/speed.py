@@ -20,8 +20,8 @@ from metric_learn.constraints import wrap_pairs
 from metric_learn.neighbors import MetricKNeighborsClassifier
 
 from .data import STANDARD_SETS, knn_error, standard
-from .measure import RESULTS, write_table
 from .objectives import OBJECTIVES
+from .results import RESULTS, write_table
 
 COMMAND = "make bench"
 WITHOUT_A_MAP = ["HDSL_Supervised", "GBLMNN", "MultiMetricLMNN"]

@@ -45,7 +45,8 @@ from metric_learn.neighbors import MetricNearestNeighbors
 from metric_learn.preprocessing import make_table_pipeline
 
 from .data import archive, hidden_classes, split
-from .measure import RESULTS, best_time, measure, write_table
+from .measure import best_time, measure
+from .results import RESULTS, write_table
 
 COMMAND = "python -m bench.tables"
 NAMES = ["RFM", "random forest", "boosting", "SVM"]

@@ -15,7 +15,8 @@ import numpy as np
 from metric_learn import SCML, TripletEmbedding
 
 from .data import archive
-from .measure import best_time, measure, write_table
+from .measure import best_time, measure
+from .results import write_table
 
 COMMAND = "python -m bench.triplets"
 SEEDS = range(3)
