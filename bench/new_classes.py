@@ -85,7 +85,7 @@ def ranking_and_enrolment():
             enrolment.append([short, how, *found])
     header = ["", "cosine", "default", "``new_classes=True``", "strength", "time ratio"]
     write_table("new_classes", header, ranking, COMMAND)
-    header = ["known / strangers refused", "enrolled", "cosine, 5 examples"]
+    header = ["known / strangers rejected", "enrolled", "cosine, 5 examples"]
     write_table("open_set", [*header, "learned, 5", "learned, 1"], enrolment, COMMAND)
 
 

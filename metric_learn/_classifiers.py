@@ -193,7 +193,7 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         """Estimate how likely each pair is to be dissimilar, and to be similar.
 
         The estimate is a sigmoid of the distance, fitted whenever the threshold is
-        calibrated. It need not be one half at the threshold.
+        calibrated. The probability at the threshold is not necessarily 0.5.
 
         Parameters
         ----------
@@ -285,7 +285,7 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
         """Choose `threshold_`, and calibrate `predict_proba`, on labelled pairs.
 
         The threshold is the distance of the last pair accepted. If all the pairs have
-        one label, random pairs of their points stand in for the other.
+        one label, random pairs of their points are used as the other label.
 
         Parameters
         ----------
@@ -297,8 +297,8 @@ class _PairsClassifierMixin(_TuplesClassifierMixin):
             What to maximise: accuracy, the F-score, the true positive rate, or the
             true negative rate.
         min_rate : float, optional
-            The least true negative rate that 'max_tpr' must keep, or the least true
-            positive rate that 'max_tnr' must keep.
+            The minimum true negative rate for 'max_tpr', or the minimum true positive
+            rate for 'max_tnr'.
         beta : float, default=1.0
             The weight of recall in the F-score.
 
@@ -389,7 +389,7 @@ class _TripletsClassifierMixin(_TuplesClassifierMixin):
         *,
         sample_weight: ArrayLike | None = None,
     ) -> float:
-        """Return the share of triplets whose order is predicted right.
+        """Return the fraction of triplets that are ordered correctly.
 
         Parameters
         ----------
@@ -397,7 +397,7 @@ class _TripletsClassifierMixin(_TuplesClassifierMixin):
             In each (a, b, c), a is closer to b than to c. With a preprocessor,
             (n_triplets, 3) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
 
@@ -456,7 +456,7 @@ class _QuadrupletsClassifierMixin(_TuplesClassifierMixin):
         *,
         sample_weight: ArrayLike | None = None,
     ) -> float:
-        """Return the share of quadruplets whose order is predicted right.
+        """Return the fraction of quadruplets that are ordered correctly.
 
         Parameters
         ----------
@@ -464,7 +464,7 @@ class _QuadrupletsClassifierMixin(_TuplesClassifierMixin):
             In each (a, b, c, d), a and b are closer than c and d. With a preprocessor,
             (n_quadruplets, 4) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
 

@@ -61,14 +61,14 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator, default=None
-        A learner or Pipeline, which is cloned and fitted; twice, to see how it scores
-        rows that it has not seen. A ``FrozenEstimator`` is used as it is, so give `fit`
+        A learner or Pipeline. It is cloned and fitted, and fitted again on part of the
+        data to set the threshold. A ``FrozenEstimator`` is used as it is, so give `fit`
         examples that it was not trained on. None is the cosine.
     false_reject_rate : float, default=0.05
-        The share of new examples of enrolled classes that may be refused. 0 never
-        refuses.
+        The fraction of new examples of enrolled classes that may be rejected as
+        unknown. With 0, nothing is rejected.
     unknown_label : label or 'auto', default='auto'
-        What `predict` gives for a point that it refuses. 'auto' is -1 if the classes
+        What `predict` returns for a point that it rejects. 'auto' is -1 if the classes
         are numbers, and otherwise 'unknown'. No class may have this name.
 
     Attributes
@@ -78,7 +78,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
         The enrolled classes.
     threshold_ : float
-        A point is refused if its best score is lower. Each enrolment sets it anew.
+        A point is rejected if its best score is lower. Each enrolment updates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -149,9 +149,9 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         found = self._evidence_.threshold(self._prototypes_, self.false_reject_rate)
         if found is None and self.false_reject_rate and len(self.classes_):
             warn(
-                "No class has had two examples, so nothing tells how near a new one "
-                "will be, and none is refused. Enrol some classes with several; they "
-                "can be forgotten again."
+                "No class has had two examples, so the threshold cannot be estimated "
+                "and no point is rejected. Enrol some classes with several examples; "
+                "you can forget them again."
             )
         self.threshold_ = -np.inf if found is None else found
         return self
@@ -169,7 +169,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         y : array-like of shape (n_samples,)
             The class of each point.
         groups : array-like of shape (n_samples,), optional
-            Held out whole by the second fit, and passed on to the estimator.
+            The subject or site of each point. Groups are passed on to the estimator,
+            and held out as a whole when the threshold is set.
 
         Returns
         -------
@@ -298,8 +299,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples, n_classes) or (n_samples,)
-            The scores, in the order of `classes_`. For two classes it is the second's
-            less the first's, as everywhere in scikit-learn.
+            The scores, in the order of `classes_`. For two classes it is the second
+            score minus the first, as in scikit-learn.
         """
         check_is_fitted(self)
         table = np.vstack(self._in_blocks(X, self._prototypes_.table))[:, self._slots_]
@@ -328,7 +329,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return the accuracy. For a class that is not enrolled, refusing is right.
+        """Return the accuracy. For a class that is not enrolled, "unknown" is right.
 
         Parameters
         ----------
@@ -342,7 +343,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         float
-            The share of the points that `predict` gets right.
+            The fraction of the points that `predict` gets right.
         """
         found = self.predict(X).astype(object)
         names, codes = encode_labels(y, len(found))

@@ -70,13 +70,14 @@ def __getattr__(name: str) -> type:
 
 
 class BaseMetricLearner(BaseEstimator):
-    """Base class of the learners: whatever scores a pair of points.
+    """Base class of all learners, which can score a pair of points.
 
     Parameters
     ----------
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     """
 
     _rules: dict[str, params.Rule] = {}
@@ -240,7 +241,7 @@ class BaseMetricLearner(BaseEstimator):
         scores : ndarray of shape (n_queries, n_neighbors)
             As `pair_score` gives them, best first.
         indices : ndarray of shape (n_queries, n_neighbors)
-            Their positions in `gallery`. Ties go to the lower one.
+            Their positions in `gallery`. In a tie, the earlier row comes first.
         """
         wanted, stored = self._both_sides(queries, gallery, ("queries", "gallery"))
         k = params.check_n_neighbors(n_neighbors, len(stored))
@@ -285,7 +286,7 @@ class _EmbeddingMixin(
         return self._map.shape[0]
 
     def transform(self, X: ArrayLike) -> Array:
-        """Embed points in the space where the learned metric is the ordinary one.
+        """Embed points so that their Euclidean distance is the learned one.
 
         Parameters
         ----------
@@ -321,8 +322,9 @@ class MetricTransformer(_EmbeddingMixin):
     Parameters
     ----------
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     """
 
     def pair_distance(self, pairs: ArrayLike) -> Array:
@@ -367,8 +369,9 @@ class MahalanobisMixin(MetricTransformer):
     Parameters
     ----------
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
 
     Attributes
     ----------
@@ -442,8 +445,9 @@ class BilinearMixin(BaseMetricLearner):
     Parameters
     ----------
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
 
     Attributes
     ----------

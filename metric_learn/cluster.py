@@ -47,7 +47,7 @@ _NOISE = params.Rule(
 
 
 class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
-    """Cluster from a few answers of "same" and "different", and say what to ask next.
+    """Cluster with must-link and cannot-link pairs, and suggest what to ask next.
 
     The clusters and the metric are learned together, from the answers and from all
     the rows. See :ref:`clustering`.
@@ -57,30 +57,31 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
     n_clusters : int, default=8
         The number of clusters.
     noise : float, default=0.0
-        The share of the answers that may be wrong, below 0.5. At 0 they are binding,
+        The fraction of the answers that may be wrong, below 0.5. At 0 they are binding,
         and answers that contradict each other are an error.
     n_init : int or 'auto', default='auto'
-        The number of random starts. They are run again on standardised columns if
-        there are answers and the columns differ much in spread. The start that is
-        kept both predicts the answers well and has compact clusters. 'auto' is 10,
-        falling to 4 for hundreds of clusters, or 3 under `warm_start`.
+        The number of random starts. More starts take longer, and are less likely to end
+        in a poor clustering. 'auto' is 10, falling to 4 for hundreds of clusters, or 3
+        with `warm_start`. If there are answers, standardised columns are tried too.
     n_neighbors : int, default=10
-        The most neighbours that vote on a row's cluster, which lets the borders bend.
-        With 0 the model is a plain Gaussian mixture, and stores no rows.
+        The maximum number of neighbours that vote on a row's cluster, which allows
+        curved boundaries. With 0 the model is a plain Gaussian mixture, and stores no
+        rows.
     max_iter : int, default=300
-        The most rounds of expectation-maximisation from one start.
+        The maximum number of expectation-maximisation rounds for each start.
     tol : float, default=1e-3
-        The rounds stop once no more than this share of the rows changes cluster.
+        Stop when at most this fraction of the rows changes cluster in a round.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one too, and keep the numbers of its
-        clusters. If `n_clusters` changed, it starts afresh.
+        Use the previous fit as one of the starts, and keep its cluster numbers. If
+        `n_clusters` changed, it starts afresh.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
 
     Attributes
     ----------
@@ -92,11 +93,11 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         The learned linear map L, after which clusters are round. Its first rows are
         the directions that separate them best.
     violated_ : ndarray of shape (n_pairs,)
-        True for the answers that `labels_` breaks.
+        True for each answer that `labels_` contradicts.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -169,12 +170,12 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         X : array-like of shape (n_samples, n_features)
             The points, or 1D indicators if there is a preprocessor.
         y : None
-            Ignored, as by every clusterer.
+            Ignored. Pass the answers as `pairs` and `pair_y`.
         pairs : array-like of shape (n_pairs, 2), optional
             The positions in `X` of the rows that were asked about. Give all the
             answers so far, also with `warm_start`.
         pair_y : array-like of shape (n_pairs,), optional
-            +1 or True for rows of the same cluster; -1, 0 or False for different ones.
+            +1 or True for a must-link pair; -1, 0 or False for a cannot-link pair.
 
         Returns
         -------
@@ -229,12 +230,12 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
         X : array-like of shape (n_samples, n_features)
             The points, or 1D indicators if there is a preprocessor.
         y : None
-            Ignored, as by every clusterer.
+            Ignored. Pass the answers as `pairs` and `pair_y`.
         pairs : array-like of shape (n_pairs, 2), optional
             The positions in `X` of the rows that were asked about. Give all the
             answers so far, also with `warm_start`.
         pair_y : array-like of shape (n_pairs,), optional
-            +1 or True for rows of the same cluster; -1, 0 or False for different ones.
+            +1 or True for a must-link pair; -1, 0 or False for a cannot-link pair.
 
         Returns
         -------
@@ -245,7 +246,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
 
     @threaded
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Estimate each row's chance of each cluster, from its features alone.
+        """Estimate the probability of each cluster, from a row's features alone.
 
         Parameters
         ----------
@@ -263,7 +264,7 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's likeliest cluster, from its features alone.
 
-        For a row that `fit` had an answer about, `labels_` may know better.
+        For a training row, prefer `labels_`, which also uses the answers.
 
         Parameters
         ----------
@@ -281,8 +282,8 @@ class ConstrainedClustering(ClusterMixin, MahalanobisMixin):
     def suggest_pairs(self, X: ArrayLike, n_pairs: int = 10) -> Array:
         """Choose the pairs that are most worth asking about next.
 
-        None was answered before, and none follows from a chain of the answers given.
-        Nothing is taken to follow from those in `violated_`.
+        It skips pairs that were already answered, and pairs whose answer follows from
+        earlier answers, apart from those in `violated_`.
 
         Parameters
         ----------

@@ -92,9 +92,9 @@ class Constraints:
         same_length : bool, default=False
             Return equally many of both kinds even then.
         random_state : int, RandomState, Generator or None, default=None
-            Seeds whatever is drawn at random. An int makes the fit reproducible.
+            Controls the randomness. Pass an int for reproducible results.
         num_constraints : int, default='deprecated'
-            An older spelling of `n_constraints`.
+            A deprecated name for `n_constraints`.
 
         Returns
         -------
@@ -110,7 +110,7 @@ class Constraints:
     def generate_knntriplets(
         self, X: ArrayLike, k_genuine: int, k_impostor: int
     ) -> Array:
-        """Join each point with its nearest of the same and of other classes.
+        """Form triplets from each point's neighbours in its own and other classes.
 
         Parameters
         ----------
@@ -164,9 +164,9 @@ class Constraints:
         chunk_size : int, default=2
             The points in each.
         random_state : int, RandomState, Generator or None, default=None
-            Seeds whatever is drawn at random. An int makes the fit reproducible.
+            Controls the randomness. Pass an int for reproducible results.
         num_chunks : int, default='deprecated'
-            An older spelling of `n_chunks`.
+            A deprecated name for `n_chunks`.
 
         Returns
         -------
@@ -204,7 +204,7 @@ class Constraints:
         n_batches : int, default=None
             How many batches to yield. None never stops.
         random_state : int, RandomState, Generator or None, default=None
-            Seeds whatever is drawn at random. An int makes the fit reproducible.
+            Controls the randomness. Pass an int for reproducible results.
 
         Yields
         ------
@@ -231,7 +231,7 @@ class Constraints:
         n_batches : int, default=None
             How many batches to yield. None never stops.
         random_state : int, RandomState, Generator or None, default=None
-            Seeds whatever is drawn at random. An int makes the fit reproducible.
+            Controls the randomness. Pass an int for reproducible results.
 
         Yields
         ------
@@ -256,7 +256,7 @@ class Constraints:
         n_batches : int, default=None
             How many batches to yield. None never stops.
         random_state : int, RandomState, Generator or None, default=None
-            Seeds whatever is drawn at random. An int makes the fit reproducible.
+            Controls the randomness. Pass an int for reproducible results.
 
         Yields
         ------
@@ -339,10 +339,10 @@ def hard_negatives(
     estimator: BaseEstimator | None = None,
     n_negatives: int = 1,
 ) -> Array:
-    """Join each match with the documents that its query most easily mistakes for one.
+    """Find the wrong documents that rank highest for each query.
 
-    The documents are the second points of the pairs. Those that are paired with the
-    query in either order, the query itself, and copies of these are passed over.
+    The documents are the second points of the pairs. A query's known matches, the query
+    itself, and duplicates of these are never returned.
 
     Parameters
     ----------

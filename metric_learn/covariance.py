@@ -81,12 +81,13 @@ class Covariance(MahalanobisMixin):
     Parameters
     ----------
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     shrinkage : float, 'auto' or None, default=None
-        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
-        of the identity. 'auto' shrinks the more, the fewer samples there are for each
-        feature. See :ref:`shrinkage`.
+        How far to shrink each covariance toward a multiple of the identity, from 0 to
+        1. 'auto' shrinks more when there are few samples per feature. See
+        :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -124,7 +125,7 @@ class Covariance(MahalanobisMixin):
         X : array-like of shape (n_samples, n_features)
             The points, or 1D indicators if there is a preprocessor.
         y : ignored
-            Accepted for the sake of pipelines.
+            Ignored. Present for compatibility with pipelines.
 
         Returns
         -------
@@ -145,7 +146,7 @@ class Covariance(MahalanobisMixin):
         X : array-like of shape (n_samples, n_features)
             The points, or 1D indicators if there is a preprocessor.
         y : ignored
-            Accepted for the sake of pipelines.
+            Ignored. Present for compatibility with pipelines.
 
         Returns
         -------

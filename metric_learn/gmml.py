@@ -82,21 +82,22 @@ class GMML(_PairsClassifierMixin, MahalanobisMixin):
     Parameters
     ----------
     t : float or 'auto', default='auto'
-        The place on the geodesic: 0 heeds only the similar pairs, 1 only the
-        dissimilar, and 0.5 gives the geometric mean. 'auto' takes whichever of 0.1,
-        0.3, ... 0.9 best separates the squared distances of the two kinds of pair.
+        The balance between the two kinds of pair: 0 uses only the similar ones, 1 only
+        the dissimilar ones, and 0.5 gives the geometric mean. 'auto' takes whichever of
+        0.1, 0.3, ... 0.9 best separates the squared distances of the two kinds of pair.
     regularization : float, default=0.0
         The weight λ of the prior, in the unit of a squared distance. At 0 the prior has
-        no effect, and a singular scatter is shrunk as far as it must be.
+        no effect.
     prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
         The metric to stay close to: the identity, the inverse covariance of the
         distinct points, a random one, or a positive definite (n_features, n_features)
         matrix.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
 
     Attributes
     ----------
@@ -159,13 +160,13 @@ class GMML(_PairsClassifierMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         threshold_params : dict, optional
-            Another spelling of `calibration_params`.
+            Another name for `calibration_params`.
 
         Returns
         -------
@@ -198,8 +199,8 @@ class GMML(_PairsClassifierMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
@@ -228,12 +229,12 @@ class GMML_Supervised(_SupervisedMixin, MahalanobisMixin):
     Parameters
     ----------
     t : float or 'auto', default='auto'
-        The place on the geodesic: 0 heeds only the similar pairs, 1 only the
-        dissimilar, and 0.5 gives the geometric mean. 'auto' takes whichever of 0.1,
-        0.3, ... 0.9 best separates the squared distances of the two kinds of pair.
+        The balance between the two kinds of pair: 0 uses only the similar ones, 1 only
+        the dissimilar ones, and 0.5 gives the geometric mean. 'auto' takes whichever of
+        0.1, 0.3, ... 0.9 best separates the squared distances of the two kinds of pair.
     regularization : float, default=0.0
         The weight λ of the prior, in the unit of a squared distance. At 0 the prior has
-        no effect, and a singular scatter is shrunk as far as it must be.
+        no effect.
     prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
         The metric to stay close to: the identity, the inverse covariance of the
         distinct points, a random one, or a positive definite (n_features, n_features)
@@ -242,10 +243,11 @@ class GMML_Supervised(_SupervisedMixin, MahalanobisMixin):
         How many similar and how many dissimilar pairs to draw. None means
         ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every

@@ -237,20 +237,22 @@ class HDSL(_TripletsClassifierMixin, _IterativeMixin, _EmbeddingMixin, BilinearM
     Parameters
     ----------
     scale : float or 'auto', default='auto'
-        The size λ of the atoms. 'auto' tries powers of ten on held-out points.
+        The overall size λ of the similarity matrix. 'auto' tries powers of ten on
+        held-out points.
     early_stopping : bool, default=True
         Choose the number of steps, and so the sparsity, on held-out points.
     max_iter : int, default=5000
-        The most steps; each adds at most two features.
+        The maximum number of steps. Each adds at most two features.
     tol : float, default=1e-3
-        Stop once 50 steps lower the loss by less than this share of it.
+        Stop once 50 steps lower the loss by less than this fraction.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
 
     Attributes
     ----------
@@ -263,9 +265,9 @@ class HDSL(_TripletsClassifierMixin, _IterativeMixin, _EmbeddingMixin, BilinearM
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -326,7 +328,7 @@ class HDSL(_TripletsClassifierMixin, _IterativeMixin, _EmbeddingMixin, BilinearM
             In each (a, b, c), a is closer to b than to c. With a preprocessor,
             (n_triplets, 3) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
 
@@ -351,23 +353,25 @@ class HDSL_Supervised(
     Parameters
     ----------
     scale : float or 'auto', default='auto'
-        The size λ of the atoms. 'auto' tries powers of ten on held-out points.
+        The overall size λ of the similarity matrix. 'auto' tries powers of ten on
+        held-out points.
     early_stopping : bool, default=True
         Choose the number of steps, and so the sparsity, on held-out points.
     max_iter : int, default=5000
-        The most steps; each adds at most two features.
+        The maximum number of steps. Each adds at most two features.
     tol : float, default=1e-3
-        Stop once 50 steps lower the loss by less than this share of it.
+        Stop once 50 steps lower the loss by less than this fraction.
     n_triplets : int, default=None
         How many random triplets to draw. None means 20 for each point, from 2,000 up
         to 20,000.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
@@ -384,9 +388,9 @@ class HDSL_Supervised(
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

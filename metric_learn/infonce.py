@@ -136,31 +136,33 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         documents are only scaled to unit length, so an index that holds them stays
         valid.
     temperature : float or 'auto', default='auto'
-        The softmax's τ. 'auto' is an eighth of how far a match's cosine stands above a
-        random document's, and at most 0.07; less with known mismatches, or with
-        sides='query'.
+        The temperature of the softmax. A lower one focuses on the hardest negatives.
+        'auto' adapts it to the gap between the cosines of matches and of random pairs,
+        and is at most 0.07.
     validation_fraction : float or None, default=0.1
-        The share of the queries on which training is judged, before it ends on all of
-        them; more if they are few, or come in groups. None holds nothing out, so
-        nothing guards against overfitting.
+        The fraction of the queries that is held out for early stopping and for the
+        comparison with the cosine. More are used if there are few, or if they come in
+        groups. The final model trains on all. None holds nothing out, and may overfit.
     max_iter : int, default=100
-        The most rounds, each of 5 to 40 steps.
+        The maximum number of rounds, each of 5 to 40 steps.
     tol : float, default=0.01
         Stop once a round changes the held-out queries' mean log rank by less than this.
     batch_size : int, default=1024
-        The queries in each step. Their documents are each other's negatives.
+        The number of queries in each step. The documents of the other queries serve as
+        negatives.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     strength : float or 'auto', default='auto'
-        The share of the learned map in a blend with the cosine, from 0 to 1. A weaker
-        map carries over better to what training did not have. 'auto' chooses it on the
+        The share of the learned map in a blend with the cosine, from 0 to 1. A lower
+        value generalises better to new classes and topics. 'auto' chooses it on the
         held-out data.
 
     Attributes
@@ -180,7 +182,8 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
     strength_ : float
         The share of the learned map in the model; 0 if it did not beat the cosine.
     normalize_ : bool
-        Whether a point is first scaled to unit length, as all those in training were.
+        Whether points are first scaled to unit length. It is True if all the training
+        points had unit length.
     threshold_ : float
         The distance up to which a pair is predicted to be similar.
     classes_ : ndarray of shape (2,)
@@ -188,9 +191,9 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -297,12 +300,12 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         y_val : array-like of shape (n_held_out,), optional
             Their labels, as for `y`.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         groups : array-like of shape (n_pairs,), optional
-            The document, topic or site of each pair. A group is held out whole, so that
-            the model is judged on new ones. See :ref:`groups`.
+            The document, topic or site of each pair. Each group is held out as a whole,
+            so that the model is validated on new groups. See :ref:`groups`.
 
         Returns
         -------
@@ -348,8 +351,8 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         """Update the maps with a batch of pairs, and calibrate them on all so far.
 
         The first batch is fitted as by `fit`. Each later one first tests the model
-        against the cosine, and then trains it for about one pass. A batch that was
-        seen before flatters that test.
+        against the cosine, and then trains it for about one pass. That test is too
+        optimistic if the model has seen the batch before.
 
         Parameters
         ----------
@@ -362,8 +365,8 @@ class InfoNCE(_PairsClassifierMixin, _AdapterMixin):
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         classes : array-like of shape (2,), optional
             Both labels, for a stream whose first batch may hold only one.
@@ -401,39 +404,41 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
     n_components : int, default=None
         The dimension of the embedding. None keeps `n_features`.
     temperature : float or 'auto', default='auto'
-        The softmax's τ. 'auto' is an eighth of how far a match's cosine stands above a
-        random document's, and at most 0.07; less with known mismatches, or with
-        sides='query'.
+        The temperature of the softmax. A lower one focuses on the hardest negatives.
+        'auto' adapts it to the gap between the cosines of matches and of random pairs,
+        and is at most 0.07.
     validation_fraction : float or None, default=0.1
-        The share of the queries on which training is judged, before it ends on all of
-        them; more if they are few, or come in groups. None holds nothing out, so
-        nothing guards against overfitting.
+        The fraction of the queries that is held out for early stopping and for the
+        comparison with the cosine. More are used if there are few, or if they come in
+        groups. The final model trains on all. None holds nothing out, and may overfit.
     max_iter : int, default=100
-        The most rounds, each of 5 to 40 steps.
+        The maximum number of rounds, each of 5 to 40 steps.
     tol : float, default=0.01
         Stop once a round changes the held-out queries' mean log rank by less than this.
     batch_size : int, default=1024
-        The queries in each step. Their documents are each other's negatives.
+        The number of queries in each step. The documents of the other queries serve as
+        negatives.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
         value is a class.
     strength : float or 'auto', default='auto'
-        The share of the learned map in a blend with the cosine, from 0 to 1. A weaker
-        map carries over better to what training did not have. 'auto' chooses it on the
+        The share of the learned map in a blend with the cosine, from 0 to 1. A lower
+        value generalises better to new classes and topics. 'auto' chooses it on the
         held-out data.
     new_classes : bool, default=False
-        Whether the model will meet classes that training does not have. Whole classes
-        are then held out. See :ref:`new_classes`.
+        Set this if the model will be used on classes that are not in the training data.
+        It is then validated on held-out classes. See :ref:`new_classes`.
 
     Attributes
     ----------
@@ -452,13 +457,14 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
     strength_ : float
         The share of the learned map in the model; 0 if it did not beat the cosine.
     normalize_ : bool
-        Whether a point is first scaled to unit length, as all those in training were.
+        Whether points are first scaled to unit length. It is True if all the training
+        points had unit length.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -527,8 +533,8 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 0 removes a point, and a weight of 2 repeats it.
         groups : array-like of shape (n_samples,), optional
-            The subject, document or site of each point. A group is held out whole, so
-            that the model is judged on new ones. See :ref:`groups`.
+            The subject, document or site of each point. Each group is held out as a
+            whole, so that the model is validated on new groups. See :ref:`groups`.
 
         Returns
         -------
@@ -560,8 +566,8 @@ class InfoNCE_Supervised(_SupervisedMixin, _AdapterMixin):
         """Update the map with one batch of labelled points.
 
         The first batch is fitted as by `fit`. Each later one first tests the model
-        against the cosine, and then trains it for about one pass. A batch that was
-        seen before flatters that test.
+        against the cosine, and then trains it for about one pass. That test is too
+        optimistic if the model has seen the batch before.
 
         Parameters
         ----------

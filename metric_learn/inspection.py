@@ -133,7 +133,8 @@ def predict_interval(
 ) -> Array:
     """Return the prediction intervals of an RFMRegressor inside other estimators.
 
-    Those of scikit-learn do not pass the method on. See :ref:`intervals`.
+    scikit-learn's wrappers do not expose `predict_interval` themselves. See
+    :ref:`intervals`.
 
     Parameters
     ----------
@@ -143,7 +144,7 @@ def predict_interval(
     X : array-like or DataFrame of shape (n_samples, n_columns)
         The rows, as `estimator` takes them.
     confidence : float, default=0.9
-        The share of new rows whose target is to lie in its interval.
+        The fraction of new rows whose target should lie in its interval.
 
     Returns
     -------

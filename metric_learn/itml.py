@@ -71,7 +71,7 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     gamma : float, default=1.0
         The weight of the violated bounds against the prior. ``np.inf`` makes them hard.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
@@ -81,19 +81,20 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     convergence_threshold : float, default='deprecated'
-        An older spelling of `tol`.
+        A deprecated name for `tol`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
         'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
-        The points or tuples in a batch of 'sgd' and `partial_fit`.
+        The number of points or tuples in each step of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
 
     Attributes
     ----------
@@ -108,9 +109,9 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -181,13 +182,13 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             pairs should exceed. By default the 5th and 95th percentiles of the squared
             distance under the prior, among a sample of the distinct points.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         threshold_params : dict, optional
-            Another spelling of `calibration_params`.
+            Another name for `calibration_params`.
 
         Returns
         -------
@@ -226,8 +227,8 @@ class ITML(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
@@ -263,13 +264,13 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     gamma : float, default=1.0
         The weight of the violated bounds against the prior. ``np.inf`` makes them hard.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     n_constraints : int, default=None
         How many similar and how many dissimilar pairs to draw. None means
         ``20 * n_classes**2``, at most 50,000 and at most as many as exist. If that is
-        under 2,000, `fit` draws 2,000 and gives them as much weight in all.
+        under 2,000, `fit` draws 2,000 and keeps their total weight the same.
     prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
         The metric to stay close to: the identity, the inverse covariance of the
         distinct points, a random one, or a positive definite (n_features, n_features)
@@ -277,21 +278,22 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     num_constraints : int, default='deprecated'
-        An older spelling of `n_constraints`.
+        A deprecated name for `n_constraints`.
     convergence_threshold : float, default='deprecated'
-        An older spelling of `tol`.
+        A deprecated name for `tol`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
         'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
-        The points or tuples in a batch of 'sgd' and `partial_fit`.
+        The number of points or tuples in each step of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
@@ -306,9 +308,9 @@ class ITML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -53,12 +53,13 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
     Parameters
     ----------
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     shrinkage : float, 'auto' or None, default=None
-        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
-        of the identity. 'auto' shrinks the more, the fewer samples there are for each
-        feature. See :ref:`shrinkage`.
+        How far to shrink each covariance toward a multiple of the identity, from 0 to
+        1. 'auto' shrinks more when there are few samples per feature. See
+        :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -113,13 +114,13 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         threshold_params : dict, optional
-            Another spelling of `calibration_params`.
+            Another name for `calibration_params`.
 
         Returns
         -------
@@ -152,8 +153,8 @@ class KISSME(_PairsClassifierMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
@@ -185,18 +186,19 @@ class KISSME_Supervised(_SupervisedMixin, MahalanobisMixin):
         How many similar and how many dissimilar pairs to draw. None means
         ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
         value is a class.
     shrinkage : float, 'auto' or None, default=None
-        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
-        of the identity. 'auto' shrinks the more, the fewer samples there are for each
-        feature. See :ref:`shrinkage`.
+        How far to shrink each covariance toward a multiple of the identity, from 0 to
+        1. 'auto' shrinks more when there are few samples per feature. See
+        :ref:`shrinkage`.
 
     Attributes
     ----------

@@ -134,16 +134,17 @@ class LFDA(_SupervisedMixin, MahalanobisMixin):
         Scale each direction by the root of its eigenvalue, orthonormalise the
         directions, or leave them with unit local variance.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled; such rows are left out. With
         'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
         a marker.
     shrinkage : float, 'auto' or None, default=None
-        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
-        of the identity. 'auto' shrinks the more, the fewer samples there are for each
-        feature. See :ref:`shrinkage`.
+        How far to shrink each covariance toward a multiple of the identity, from 0 to
+        1. 'auto' shrinks more when there are few samples per feature. See
+        :ref:`shrinkage`.
 
     Attributes
     ----------

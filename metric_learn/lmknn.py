@@ -126,16 +126,17 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     C : float, default=10.0
         The weight of the violated margins.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled; such rows are left out. With
         'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
@@ -152,9 +153,9 @@ class LMkNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -146,48 +146,54 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     Parameters
     ----------
     init : {'auto', 'pca', 'lda', 'identity', 'random'} or array-like, default='auto'
-        The starting map. 'auto' blends the plain distance with the directions that
-        part the classes: see :ref:`starts`. An array has the shape (n_components,
-        n_features). Every start is scaled to the data, but 'lbfgs' leaves an array.
+        The starting map. 'auto' combines the Euclidean distance with the directions
+        that separate the classes: see :ref:`starts`. An array has the shape
+        (n_components, n_features). The start is rescaled to suit the data, except for
+        an array with 'lbfgs'.
     n_neighbors : int, default=3
-        The target neighbours of each point; a small class gives fewer.
+        The number of same-class neighbours that each point is pulled toward. A small
+        class gives fewer.
     min_iter : int, default=50
-        Has no effect, since the solver knows when it has converged.
+        Has no effect. It is kept for compatibility with metric-learn 0.7.0.
     max_iter : int, default=1000
-        The most iterations that the solver may take in each pass.
+        The maximum number of iterations in each pass.
     learn_rate : float, default=1e-7
-        Has no effect, since the solver finds its own step sizes.
+        Has no effect. It is kept for compatibility with metric-learn 0.7.0.
     regularization : float, default=0.5
-        The weight of the pull against the push, between 0 and 1.
+        The weight of pulling neighbours closer, relative to pushing other classes away,
+        between 0 and 1.
     convergence_tol : float, default=1e-3
-        The relative accuracy to which 'lbfgs' minimises the objective. 'sgd' takes
-        twice the steps, on larger batches, for each sixteenth of the default.
+        Lower it to train for longer. With 'sgd', dividing it by 16 doubles the number
+        of steps. With 'lbfgs', it is the relative accuracy of the objective.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     n_components : int, default=None
         The dimension of the embedding. None keeps `n_features`.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the batches and a random start. With None, `fit` draws its batches from a
         fixed seed, so pass different ints to get different models.
     k : int, default='deprecated'
-        An older spelling of `n_neighbors`.
+        A deprecated name for `n_neighbors`.
     n_passes : int, default=1
         Each pass after the first chooses the targets again, under the learned metric.
-        'sgd' does so in every batch, and takes this many times the steps instead.
+        'sgd' already does that in every batch, so there it multiplies the number of
+        steps.
     alpha : float or 'auto', default='auto'
-        The weight of a penalty that pulls the metric toward its start, under every
-        solver. 0 gives the published objective. 'auto' fades as the data grows.
+        The strength of the regularisation toward the initial metric. 0 gives the
+        published objective. 'auto' gets weaker as the data grows. A number also changes
+        the default `solver`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' compares all pairs of points at each iteration, and 'sgd' only those in
         a few batches of near points. 'auto' is 'lbfgs' if `alpha` is a number and
         there are at most 30,000 points, and otherwise 'sgd'. See :ref:`large_data`.
     batch_size : int, default=1024
-        The points or tuples in a batch of 'sgd' and `partial_fit`.
+        The number of points or tuples in each step of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled; such rows are left out. With
         'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
@@ -202,9 +208,9 @@ class LMNN(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

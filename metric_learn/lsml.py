@@ -144,7 +144,7 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
         The metric to stay close to: the identity, the inverse covariance of the
         distinct points, a random one, or a positive definite (n_features, n_features)
@@ -152,17 +152,18 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
         'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
-        The points or tuples in a batch of 'sgd' and `partial_fit`.
+        The number of points or tuples in each step of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
 
     Attributes
     ----------
@@ -173,9 +174,9 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -236,10 +237,10 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         weights : array-like of shape (n_quadruplets,), optional
             A weight of 0 removes a quadruplet, and a weight of 2 repeats it.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_quadruplets,), optional
-            The same, for a Pipeline, whose `y` takes the place of `weights`. The two
-            multiply.
+            The same as `weights`, for use in a Pipeline. If both are given, they are
+            multiplied.
 
         Returns
         -------
@@ -276,10 +277,10 @@ class LSML(_QuadrupletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         weights : array-like of shape (n_quadruplets,), optional
             A weight of 0 removes a quadruplet, and a weight of 2 repeats it.
         sample_weight : array-like of shape (n_quadruplets,), optional
-            The same, for a Pipeline, whose `y` takes the place of `weights`. The two
-            multiply.
+            The same as `weights`, for use in a Pipeline. If both are given, they are
+            multiplied.
         classes : ignored
-            Accepted for the sake of scikit-learn's tools.
+            Ignored. Present for compatibility with scikit-learn.
 
         Returns
         -------
@@ -309,7 +310,7 @@ class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     prior : {'identity', 'covariance', 'random'} or array-like, default='identity'
         The metric to stay close to: the identity, the inverse covariance of the
         distinct points, a random one, or a positive definite (n_features, n_features)
@@ -322,19 +323,20 @@ class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     num_constraints : int, default='deprecated'
-        An older spelling of `n_constraints`.
+        A deprecated name for `n_constraints`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' uses all the data at each iteration, 'sgd' random batches. 'auto' takes
         'sgd' above 500,000 tuples. See :ref:`large_data`.
     batch_size : int, default=1024
-        The points or tuples in a batch of 'sgd' and `partial_fit`.
+        The number of points or tuples in each step of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
@@ -349,9 +351,9 @@ class LSML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

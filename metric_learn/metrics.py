@@ -312,19 +312,19 @@ def verification_scores(
     estimator : estimator or None
         A fitted learner, transformer or Pipeline. None is the Euclidean distance.
     pairs : array-like of shape (n_pairs, 2, n_features)
-        Formed pairs, or (n_pairs, 2) indicators if the estimator has a preprocessor.
+        Pairs of points, or (n_pairs, 2) indicators if the estimator has a preprocessor.
     y : array-like of shape (n_pairs,)
         +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
     false_accept_rates : sequence of float, default=(0.1, 0.01, 0.001)
-        The shares of the dissimilar pairs that may be accepted.
+        The fractions of dissimilar pairs that may be accepted.
 
     Returns
     -------
     dict of float
         'roc_auc' is the area under the ROC curve, and 'eer' the equal error rate, where
         that curve accepts as many dissimilar pairs as it rejects similar ones.
-        'tar_at_far_<rate>' is the most similar pairs that a threshold accepts within
-        that rate, as a share; NaN if there are fewer than 1 / rate dissimilar pairs.
+        'tar_at_far_<rate>' is the highest true accept rate within that false accept
+        rate. It is NaN if there are fewer than 1 / rate dissimilar pairs.
 
     Examples
     --------

@@ -70,33 +70,35 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         The dimension of the embedding. None keeps `n_features`.
     init : {'auto', 'pca', 'identity', 'random'} or array-like, default='auto'
         The starting map. 'auto' blends the columns as given and standardised: see
-        :ref:`starts`. An array has the shape (n_components, n_features). Every start
-        is scaled to the data, but 'lbfgs' leaves an array.
+        :ref:`starts`. An array has the shape (n_components, n_features). The start is
+        rescaled to suit the data, except for an array with 'lbfgs'.
     tol : float, default=None
-        How closely to solve; None means 0.05. 'sgd' takes twice the steps, on larger
-        batches, for each sixteenth of that. 'lbfgs' stops once five iterations lower
-        the objective by less than this share of it.
+        Lower it to train for longer; None means 0.05. With 'sgd', dividing it by 16
+        doubles the number of steps. 'lbfgs' stops when five iterations lower the
+        objective by less than this fraction.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the batches and a random start. With None, `fit` draws its batches from a
         fixed seed, so pass different ints to get different models.
     alpha : float or 'auto', default='auto'
-        The weight of a penalty that pulls the metric toward its start, under every
-        solver. 0 gives the published objective. 'auto' fades as the data grows.
+        The strength of the regularisation toward the initial metric. 0 gives the
+        published objective. 'auto' gets weaker as the data grows. A number also changes
+        the default `solver`.
     solver : {'auto', 'lbfgs', 'sgd'}, default='auto'
         'lbfgs' compares all pairs of points at each iteration, and 'sgd' only those in
         a few batches of near points. 'auto' is 'lbfgs' if `alpha` is a number and
         there are at most 30,000 points, and otherwise 'sgd'. See :ref:`large_data`.
     batch_size : int, default=1024
-        The points or tuples in a batch of 'sgd' and `partial_fit`.
+        The number of points or tuples in each step of 'sgd' and `partial_fit`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
 
     Attributes
     ----------
@@ -105,9 +107,9 @@ class MLKR(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

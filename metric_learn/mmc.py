@@ -182,14 +182,14 @@ class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     Parameters
     ----------
     max_iter : int, default=100
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     max_proj : int, default=10000
-        Has no effect, since the solver needs no projections.
+        Has no effect. It is kept for compatibility with metric-learn 0.7.0.
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     init : {'identity', 'covariance', 'random'} or array-like, default='identity'
-        The similar pairs' squared distances may sum to a hundredth of what they do
-        under this metric. The problem is convex, so that scale is all it decides.
+        The metric that sets the scale of the result. The squared distances of the
+        similar pairs will sum to a hundredth of their sum under it.
     diagonal : bool, default=False
         Learn only a weight for each feature.
     diagonal_c : float, default=1.0
@@ -197,14 +197,15 @@ class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     convergence_threshold : float, default='deprecated'
-        An older spelling of `tol`.
+        A deprecated name for `tol`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
 
     Attributes
     ----------
@@ -219,9 +220,9 @@ class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -284,13 +285,13 @@ class MMC(_PairsClassifierMixin, _IterativeMixin, MahalanobisMixin):
         y : array-like of shape (n_pairs,)
             +1 or True for a similar pair; -1, 0 or False for a dissimilar one.
         calibration_params : dict, optional
-            Arguments of `calibrate_threshold`, which is applied to these pairs. In
-            `fit`, ``'cv': k`` scores them by k further fits that did not see them; see
+            Arguments for `calibrate_threshold`, which is run on these pairs. In `fit`,
+            add ``'cv': k`` to calibrate by k-fold cross-validation; see
             :ref:`calibration`.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         threshold_params : dict, optional
-            Another spelling of `calibration_params`.
+            Another name for `calibration_params`.
 
         Returns
         -------
@@ -316,17 +317,17 @@ class MMC_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     Parameters
     ----------
     max_iter : int, default=100
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     max_proj : int, default=10000
-        Has no effect, since the solver needs no projections.
+        Has no effect. It is kept for compatibility with metric-learn 0.7.0.
     tol : float, default=1e-6
         The relative accuracy to which the objective is maximised.
     n_constraints : int, default=None
         How many similar and how many dissimilar pairs to draw. None means
         ``20 * n_classes**2``, at most 50,000 and at most as many as exist.
     init : {'identity', 'covariance', 'random'} or array-like, default='identity'
-        The similar pairs' squared distances may sum to a hundredth of what they do
-        under this metric. The problem is convex, so that scale is all it decides.
+        The metric that sets the scale of the result. The squared distances of the
+        similar pairs will sum to a hundredth of their sum under it.
     diagonal : bool, default=False
         Learn only a weight for each feature.
     diagonal_c : float, default=1.0
@@ -334,16 +335,17 @@ class MMC_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     num_constraints : int, default='deprecated'
-        An older spelling of `n_constraints`.
+        A deprecated name for `n_constraints`.
     convergence_threshold : float, default='deprecated'
-        An older spelling of `tol`.
+        A deprecated name for `tol`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
@@ -358,9 +360,9 @@ class MMC_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

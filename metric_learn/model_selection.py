@@ -197,7 +197,7 @@ class DisjointTupleKFold(BaseCrossValidator):
         Parameters
         ----------
         X, y, groups : ignored
-            Accepted for the sake of scikit-learn.
+            Ignored. Present for compatibility with scikit-learn.
 
         Returns
         -------
@@ -218,9 +218,9 @@ def _disjoint_splits(task: Task, n_folds: int, seed: int) -> list[tuple[Array, A
 class BestMetricCV(TransformerMixin, BaseEstimator):
     """Find out by cross-validation which learner is best, and whether any helps.
 
-    The plain and the standardised distance compete too, on the same folds. The choice
-    is the first candidate, in the order of `results_`, that trails the best by no more
-    than the standard error of their difference. See :ref:`best_metric`.
+    The plain and the standardised distance compete too, on the same folds. It chooses
+    the first candidate in `results_` whose score is within one standard error of the
+    best, measured on their difference. See :ref:`best_metric`.
 
     Parameters
     ----------
@@ -231,19 +231,20 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
         A number gives shuffled folds that keep copies and groups together, and are
         stratified for classes. Pairs without groups get :class:`DisjointTupleKFold`.
     scoring : str or callable, default=None
-        A scikit-learn scorer. It judges a vote of 3 neighbours for classes, the mean of
-        5 for a real target, and for pairs a logistic regression on their distance. By
-        default it is the accuracy, R² and the ROC AUC, in that order.
+        A scikit-learn scorer. It is applied to a 3-NN classifier for classes, a 5-NN
+        regressor for a real target, and a logistic regression on the distance for
+        pairs. By default it is the accuracy, R² and the ROC AUC, in that order.
     n_jobs : int, default=None
         The number of folds to run in parallel; -1 uses every core.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the folds and the default learners.
     target_type : {'auto', 'classes', 'real'}, default='auto'
-        What `y` holds, if `X` holds points. 'auto' takes several columns, fractions
-        that seldom recur, and floats of more than 20 values for a real target.
+        What `y` holds, if `X` holds points. 'auto' means a real target if `y` has
+        several columns, has fractional values that seldom repeat, or has more than 20
+        distinct floats.
     new_classes : bool, default=False
-        Judge on classes that training does not have. Folds then hold whole classes,
-        whose points retrieve each other, and the cosine competes too. `scoring` is a
+        Score on classes that were not trained on. Folds then hold whole classes, whose
+        points retrieve each other, and the cosine competes too. `scoring` is a
         retrieval scorer or its name, by default 'map_at_r'. See :ref:`new_classes`.
 
     Attributes
@@ -383,7 +384,7 @@ class BestMetricCV(TransformerMixin, BaseEstimator):
         return ResultsTable(self._results_)
 
     def transform(self, X: ArrayLike) -> ArrayLike:
-        """Embed points in the space where the chosen metric is the ordinary one.
+        """Embed points so that their Euclidean distance is the chosen one.
 
         Parameters
         ----------

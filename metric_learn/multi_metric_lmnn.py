@@ -221,23 +221,26 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
     Parameters
     ----------
     n_neighbors : int, default=3
-        The target neighbours of each point, and the neighbours that vote.
+        The number of same-class neighbours that each point is pulled toward, and the
+        number of neighbours that vote in `predict`.
     regularization : float, default=0.5
-        The weight of the pull against the push, between 0 and 1.
+        The weight of pulling neighbours closer, relative to pushing other classes away,
+        between 0 and 1.
     n_components : int, default=None
         The dimension of the embedding. None keeps `n_features`.
     max_iter : int, default=1000
-        The most steps to take from the global LMNN metric.
+        The maximum number of steps, starting from LMNN's metric.
     validation_fraction : float or None, default=0.2
-        The share of points on which the number of steps is chosen, before training on
-        all. None trains to convergence.
+        The fraction of the points that is held out to choose the number of steps. The
+        final model trains on all. None trains to convergence.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled; such rows are left out. With
         'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
@@ -254,9 +257,9 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -312,8 +315,8 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         y : array-like of shape (n_samples,)
             The class of each point.
         groups : array-like of shape (n_samples,), optional
-            The subject, document or site of each point. A group is held out whole, so
-            that the model is judged on new ones. See :ref:`groups`.
+            The subject, document or site of each point. Each group is held out as a
+            whole, so that the model is validated on new groups. See :ref:`groups`.
 
         Returns
         -------
@@ -352,7 +355,7 @@ class MultiMetricLMNN(ClassifierMixin, _IterativeMixin, BaseMetricLearner):
         X : array-like of shape (n_samples, n_features)
             The points, or 1D indicators if there is a preprocessor.
         n_neighbors : int, optional
-            How many to find; by default as many as vote.
+            How many to find. By default, the estimator's `n_neighbors`.
         return_distance : bool, default=True
             Return the distances too.
 

@@ -36,9 +36,8 @@ __all__ = ["MetricKNeighborsClassifier", "MetricNearestNeighbors", "OpenSetClass
 class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """Classify by the training points that a learner scores highest.
 
-    Unlike a Pipeline that ends in `KNeighborsClassifier`, this also serves a
-    similarity, which has no embedding. Rows that the learner's `unlabeled` names do
-    not vote.
+    Unlike a Pipeline that ends in `KNeighborsClassifier`, this also works with a
+    learned similarity, which has no embedding. Unlabelled rows do not vote.
 
     Parameters
     ----------
@@ -122,7 +121,7 @@ class MetricKNeighborsClassifier(ClassifierMixin, BaseEstimator):
         X : array-like of shape (n_samples, n_features)
             The points, or 1D indicators if there is a preprocessor.
         n_neighbors : int, optional
-            How many to find; by default as many as vote.
+            How many to find. By default, the estimator's `n_neighbors`.
         return_distance : bool, default=True
             Return the distances too.
 
@@ -292,7 +291,7 @@ class MetricNearestNeighbors(BaseEstimator):
             The rows to search for. By default each fitted row, which is then not its
             own neighbour.
         n_neighbors : int, optional
-            How many to find; by default as many as the constructor was told.
+            How many to find. By default, the estimator's `n_neighbors`.
         return_distance : bool, default=True
             Return the distances too.
 
@@ -301,7 +300,8 @@ class MetricNearestNeighbors(BaseEstimator):
         distances : ndarray of shape (n_queries, n_neighbors)
             Nearest first; for a similarity, minus the score. Only if asked for.
         indices : ndarray of shape (n_queries, n_neighbors)
-            Positions in the fitted rows, as for ``iloc``. Ties go to the lower one.
+            Positions in the fitted rows, as for ``iloc``. In a tie, the earlier row
+            comes first.
         """
         check_is_fitted(self)
         k = self.n_neighbors if n_neighbors is None else n_neighbors

@@ -137,20 +137,23 @@ class OASIS(_TripletsClassifierMixin, _IterativeMixin, BilinearMixin):
     C : float, default=0.1
         The largest step that one triplet may cause.
     max_iter : int, default=100
-        The most passes over the triplets in `fit`. `partial_fit` makes one, in order.
+        The maximum number of passes over the triplets in `fit`. `partial_fit` makes
+        one, in order.
     tol : float, default=0.05
-        Stop once a pass lowers the mean loss by less than this share of the first's.
+        Stop once a pass lowers the mean loss by less than this fraction of the first
+        pass's loss.
     shuffle : bool, default=True
         Take the triplets in a new random order in each pass of `fit`.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
 
     Attributes
     ----------
@@ -159,9 +162,9 @@ class OASIS(_TripletsClassifierMixin, _IterativeMixin, BilinearMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -221,7 +224,7 @@ class OASIS(_TripletsClassifierMixin, _IterativeMixin, BilinearMixin):
             In each (a, b, c), a is closer to b than to c. With a preprocessor,
             (n_triplets, 3) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
 
@@ -257,11 +260,11 @@ class OASIS(_TripletsClassifierMixin, _IterativeMixin, BilinearMixin):
             In each (a, b, c), a is closer to b than to c. With a preprocessor,
             (n_triplets, 3) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         classes : ignored
-            Accepted for the sake of scikit-learn's tools.
+            Ignored. Present for compatibility with scikit-learn.
 
         Returns
         -------
@@ -284,9 +287,11 @@ class OASIS_Supervised(_SupervisedMixin, _IterativeMixin, BilinearMixin):
     C : float, default=0.1
         The largest step that one triplet may cause.
     max_iter : int, default=100
-        The most passes over the triplets in `fit`. `partial_fit` makes one, in order.
+        The maximum number of passes over the triplets in `fit`. `partial_fit` makes
+        one, in order.
     tol : float, default=0.05
-        Stop once a pass lowers the mean loss by less than this share of the first's.
+        Stop once a pass lowers the mean loss by less than this fraction of the first
+        pass's loss.
     shuffle : bool, default=True
         Take the triplets in a new random order in each pass of `fit`.
     n_triplets : int, default=None
@@ -295,12 +300,13 @@ class OASIS_Supervised(_SupervisedMixin, _IterativeMixin, BilinearMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
@@ -313,9 +319,9 @@ class OASIS_Supervised(_SupervisedMixin, _IterativeMixin, BilinearMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

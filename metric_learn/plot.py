@@ -410,7 +410,7 @@ class MetricMatrixDisplay:
 
 
 class LossCurveDisplay:
-    """The objective of an iterative learner as its solver went on.
+    """The objective of an iterative learner during training.
 
     Parameters
     ----------

@@ -30,9 +30,9 @@ __all__ = ["TupleTransformer", "make_table_pipeline"]
 def make_table_pipeline(learner: BaseEstimator | Literal["passthrough"]) -> Pipeline:
     """Make a Pipeline that takes a raw DataFrame to a learner of points.
 
-    A subclass of skrub's ``TableVectorizer`` encodes categories, text and dates.
-    A missing number is imputed, and flagged in a column of its own. skrub's
-    ``SquashingScaler`` then gives the columns one scale, and draws in their outliers.
+    A subclass of skrub's ``TableVectorizer`` encodes categories, text and dates. A
+    missing number is imputed, and flagged in a column of its own. skrub's
+    ``SquashingScaler`` then gives the columns one scale, and limits their outliers.
     This needs the extra ``tables``. See :ref:`tables`.
 
     Parameters
@@ -181,7 +181,8 @@ class TupleTransformer(
             Tuples of shape (n_tuples, size, n_features), or points of shape (n_samples,
             n_features). With a preprocessor, also their indicators.
         y : array-like, optional
-            Passed on with points, but not with tuples, whose labels are no point's.
+            Passed on to the transformer if `X` holds points, and ignored if it holds
+            tuples.
 
         Returns
         -------
@@ -205,7 +206,8 @@ class TupleTransformer(
             Tuples of shape (n_tuples, size, n_features), or points of shape (n_samples,
             n_features). With a preprocessor, also their indicators.
         y : array-like, optional
-            Passed on with points, but not with tuples, whose labels are no point's.
+            Passed on to the transformer if `X` holds points, and ignored if it holds
+            tuples.
 
         Returns
         -------

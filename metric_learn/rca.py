@@ -109,7 +109,7 @@ def fit_rca(
 class RCA(_SupervisedMixin, MahalanobisMixin):
     """Relevant Components Analysis: whiten the variation within chunks.
 
-    A chunk is a group of points known to share a class, whichever that is.
+    A chunk is a group of points that share a class, even if you do not know which.
 
     Parameters
     ----------
@@ -117,12 +117,13 @@ class RCA(_SupervisedMixin, MahalanobisMixin):
         Keep this many directions, those in which the total variance is largest
         relative to that within chunks. None keeps `n_features`.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     shrinkage : float, 'auto' or None, default=None
-        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
-        of the identity. 'auto' shrinks the more, the fewer samples there are for each
-        feature. See :ref:`shrinkage`.
+        How far to shrink each covariance toward a multiple of the identity, from 0 to
+        1. 'auto' shrinks more when there are few samples per feature. See
+        :ref:`shrinkage`.
 
     Attributes
     ----------
@@ -218,20 +219,21 @@ class RCA_Supervised(_SupervisedMixin, MahalanobisMixin):
     chunk_size : int, default=2
         The points in each chunk.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     num_chunks : int, default='deprecated'
-        An older spelling of `n_chunks`.
+        A deprecated name for `n_chunks`.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
         value is a class.
     shrinkage : float, 'auto' or None, default=None
-        The share, between 0 and 1, by which each covariance is shrunk toward a multiple
-        of the identity. 'auto' shrinks the more, the fewer samples there are for each
-        feature. See :ref:`shrinkage`.
+        How far to shrink each covariance toward a multiple of the identity, from 0 to
+        1. 'auto' shrinks more when there are few samples per feature. See
+        :ref:`shrinkage`.
 
     Attributes
     ----------

@@ -106,35 +106,36 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
     preprocessor : DataFrame or list of str, default=None
         The records that pairs refer to by row number. A list of frames is concatenated.
     max_iter : int, default=500
-        The most iterations of the solver.
+        The maximum number of iterations.
     tol : float, default=1e-5
-        Stop once the last few iterations gain less than this share of the objective.
+        Stop once the last few iterations lower the objective by less than this
+        fraction.
     verbose : bool, default=False
         Show progress bars, in `fit`, `link` and `deduplicate`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
 
     Attributes
     ----------
     fields_ : dict
         The kind of each column. It is None for one that is empty or an identifier.
     field_weights_ : dict
-        How much each column counts: its share in the score that matches lose when it
-        is taken from another record.
+        The importance of each column, measured by how much the scores of matches fall
+        when that column is shuffled. The values sum to 1.
     word_weights_ : dict of ndarray
-        For each `word`, what it adds to a score if `both` records have it, and if `one`
-        has; the weightiest first. It prints as a table, and ``pandas.DataFrame`` takes
-        it.
+        For each `word`, what it adds to a score if `both` records have it, and if only
+        `one` has it. The most important words come first. It prints as a table, and
+        ``pandas.DataFrame`` takes it.
     threshold_ : float
-        Minus the score from which a pair is predicted to match.
+        A pair is predicted to match if its score is at least ``-threshold_``.
     classes_ : ndarray of shape (2,)
         The labels of a dissimilar and of a similar pair.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on.
+        The objective during training.
     n_features_in_ : int
         The number of columns seen in `fit`.
 
@@ -228,12 +229,12 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
             Row numbers of `preprocessor`, as (left, right) or (query, document).
         y : array-like of shape (n_pairs,), optional
             +1 or True for a match; -1, 0 or False for a known mismatch. By default all
-            match, and the records most like each left one stand in for mismatches.
+            match, and the records most like each left one are used as mismatches.
         sample_weight : array-like of shape (n_pairs,), optional
             A weight of 0 removes a pair, and a weight of 2 counts it twice.
         groups : array-like of shape (n_pairs,), optional
-            The document, topic or site of each pair. A group is held out whole, so that
-            the model is judged on new ones. See :ref:`groups`.
+            The document, topic or site of each pair. Each group is held out as a whole,
+            so that the model is validated on new groups. See :ref:`groups`.
         pairs_val : array-like of shape (n_held_out, 2), optional
             Pairs that are never trained on. If they have both labels, the threshold is
             calibrated on them rather than on folds of the training pairs.
@@ -299,7 +300,7 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
 
     @property
     def word_weights_(self) -> dict[str, Array]:
-        """The words that it learned to heed."""
+        """The learned weight of each word."""
         check_is_fitted(self)
         words = self._encoder_["words"]
         weights = self._weights_[len(self._weights_) - 2 * len(words) :].reshape(
@@ -327,8 +328,8 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
     ) -> tuple[Array, Array]:
         """Find the gallery's records that score best.
 
-        Up to 5,000 records, all are scored. Of more, only those are that share most
-        with the query, or whose vectors are nearest.
+        A gallery of up to 5,000 records is scored in full. In a larger one, only a
+        shortlist is scored, of the records with the most similar text or vectors.
 
         Parameters
         ----------
@@ -356,8 +357,8 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
     ) -> tuple[Array, Array]:
         """Find the matches between two tables, without forming all pairs.
 
-        A pair counts for less if one of its records has a better one. So this is more
-        accurate than `predict`, and does not use `threshold_`.
+        A pair becomes less likely if one of its records has a better match. So this is
+        more accurate than `predict`, and does not use `threshold_`.
 
         Parameters
         ----------

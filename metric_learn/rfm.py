@@ -50,7 +50,7 @@ def _in_blocks(predict: Callable[[Matrix], Array], points: Rows, width: int) -> 
 
 
 class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
-    """A recursive feature machine: a classifier, and the metric that it predicts by.
+    """A recursive feature machine: a kernel classifier that learns its own metric.
 
     It scales the columns itself, and chooses its own kernel, its penalty, and whether
     the metric is diagonal or full. The fitted model holds the embedded training rows.
@@ -64,17 +64,18 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
         Multiplies the weights of the points of each class, in the probabilities too.
         'balanced' gives every class the same total weight.
     max_iter : int, default=30
-        The most rounds in which the metric is updated.
+        The maximum number of updates of the metric.
     tol : float, default=0.04
-        End a series of rounds with the first that lowers the estimated error by less
-        than this share of it.
+        Stop updating the metric once an update lowers the estimated error by less than
+        this fraction.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled; such rows are left out. With
         'auto' or None, every value is a class, but 'auto' warns of a -1 that looks like
@@ -89,7 +90,7 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
         The squared error to expect on new rows after each round, as a share of the
         target's variance.
@@ -156,8 +157,8 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 0 removes a point, and a weight of 2 repeats it.
         groups : array-like of shape (n_samples,), optional
-            The subject, document or site of each point. A group is held out whole, so
-            that the model is judged on new ones. See :ref:`groups`.
+            The subject, document or site of each point. Each group is held out as a
+            whole, so that the model is validated on new groups. See :ref:`groups`.
 
         Returns
         -------
@@ -227,29 +228,30 @@ class RFMClassifier(ClassifierMixin, _IterativeMixin, MahalanobisMixin):
 
 
 class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
-    """A recursive feature machine: a regressor, and the metric that it predicts by.
+    """A recursive feature machine: a kernel regressor that learns its own metric.
 
     It scales the columns and the targets itself, and chooses its own kernel, its
     penalty, and whether the metric is diagonal or full. Several targets share one
-    metric. A target that was never negative is not predicted to be. The fitted model
-    holds the embedded training rows. See :ref:`rfm`.
+    metric. If a target is never negative in training, neither are its predictions. The
+    fitted model holds the embedded training rows. See :ref:`rfm`.
 
     Parameters
     ----------
     n_components : int, default=None
         The dimension of the embedding. None keeps `n_features`.
     max_iter : int, default=30
-        The most rounds in which the metric is updated.
+        The maximum number of updates of the metric.
     tol : float, default=0.04
-        End a series of rounds with the first that lowers the estimated error by less
-        than this share of it.
+        Stop updating the metric once an update lowers the estimated error by less than
+        this fraction.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
 
     Attributes
     ----------
@@ -258,7 +260,7 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
         The squared error to expect on new rows after each round, as a share of the
         target's variance.
@@ -328,8 +330,8 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 0 removes a point, and a weight of 2 repeats it.
         groups : array-like of shape (n_samples,), optional
-            The subject, document or site of each point. A group is held out whole, so
-            that the model is judged on new ones. See :ref:`groups`.
+            The subject, document or site of each point. Each group is held out as a
+            whole, so that the model is validated on new groups. See :ref:`groups`.
 
         Returns
         -------
@@ -386,8 +388,9 @@ class RFMRegressor(RegressorMixin, _IterativeMixin, MahalanobisMixin):
         X : array-like of shape (n_samples, n_features)
             The points, or 1D indicators if there is a preprocessor.
         confidence : float, default=0.9
-            The share of new rows, drawn as the training rows were, whose target is to
-            lie in the range. From n rows, it can be at most ``n / (n + 1)``.
+            The fraction of new rows whose target should lie in its interval, if they
+            resemble the training rows. With n training rows, it can be at most
+            ``n / (n + 1)``.
 
         Returns
         -------

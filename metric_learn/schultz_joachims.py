@@ -191,16 +191,17 @@ class SchultzJoachims(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixi
     basis : array-like of shape (n_basis, n_features), default=None
         The directions to weigh, as rows. None weighs the features.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
 
     Attributes
     ----------
@@ -213,9 +214,9 @@ class SchultzJoachims(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixi
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -273,7 +274,7 @@ class SchultzJoachims(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixi
             In each (a, b, c), a is closer to b than to c. With a preprocessor,
             (n_triplets, 3) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
 
@@ -302,7 +303,7 @@ class SchultzJoachims_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisM
     basis : array-like of shape (n_basis, n_features), default=None
         The directions to weigh, as rows. None weighs the features.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     tol : float, default=1e-3
         The relative accuracy to which the objective is minimised.
     n_triplets : int, default=None
@@ -311,12 +312,13 @@ class SchultzJoachims_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisM
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
@@ -333,9 +335,9 @@ class SchultzJoachims_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisM
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -76,16 +76,16 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     ----------
     beta : float, default=1e-5
         The weight of the L1 penalty, in the unit of a squared distance. It is scaled
-        down with the data, where differences are below 0.1 a coordinate.
+        down for data whose differences are below 0.1 per feature.
     basis : 'triplet_diffs' or array-like, default='triplet_diffs'
         The directions to mix: those that best order random groups of the triplets,
         or the rows of an (n_basis, n_features) array.
     n_basis : int, default=None
         How many to generate. None means ``80 * n_features``.
     gamma : float, default=5e-3
-        The larger, the shorter the solver's steps.
+        The inverse of the step size.
     max_iter : int, default=10000
-        The most stochastic steps.
+        The maximum number of stochastic steps.
     output_iter : int, default=500
         The objective is checked every so many steps, and the best iterate is kept.
     batch_size : int, default=10
@@ -93,15 +93,16 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     tol : float, default=0.0
-        Stop once 1,000 steps, and two checks, lower the objective by less than this.
-        That of an empty model is 1.
+        Stop once the objective falls by less than this over at least 1,000 steps. For
+        comparison, an empty model has an objective of 1.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
 
     Attributes
     ----------
@@ -114,9 +115,9 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -182,7 +183,7 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             In each (a, b, c), a is closer to b than to c. With a preprocessor,
             (n_triplets, 3) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
 
@@ -220,11 +221,11 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
             In each (a, b, c), a is closer to b than to c. With a preprocessor,
             (n_triplets, 3) indicators.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_tuples,), optional
             A weight of 0 removes a tuple, and a weight of 2 repeats it.
         classes : ignored
-            Accepted for the sake of scikit-learn's tools.
+            Ignored. Present for compatibility with scikit-learn.
 
         Returns
         -------
@@ -251,8 +252,8 @@ class SCML(_TripletsClassifierMixin, _IterativeMixin, MahalanobisMixin):
 class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     """SCML on triplets of each point's nearest neighbours.
 
-    Above 20,000 points, the triplets come from a random sample of that size. Where
-    hardly any basis orders the neighbours rightly, random triplets take their place.
+    Above 20,000 points, the triplets come from a random sample of that size. If the
+    neighbours are too noisy to learn from, random triplets are used instead.
 
     Parameters
     ----------
@@ -262,7 +263,7 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         The neighbours of other classes.
     beta : float, default=1e-5
         The weight of the L1 penalty, in the unit of a squared distance. It is scaled
-        down with the data, where differences are below 0.1 a coordinate.
+        down for data whose differences are below 0.1 per feature.
     basis : {'lda', 'triplet_diffs'} or array-like, default='lda'
         The directions to mix: Fisher's directions in the neighbourhoods of k-means
         centres, those that best order random groups of the triplets, or the rows of
@@ -271,9 +272,9 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
         How many to generate. None means ``20 * n_features`` for 'lda', and
         ``80 * n_features`` for 'triplet_diffs'.
     gamma : float, default=5e-3
-        The larger, the shorter the solver's steps.
+        The inverse of the step size.
     max_iter : int, default=10000
-        The most stochastic steps.
+        The maximum number of stochastic steps.
     output_iter : int, default=500
         The objective is checked every so many steps, and the best iterate is kept.
     batch_size : int, default=10
@@ -281,15 +282,16 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
-        Turns indicators into points: an array-like indexed by position, or a callable
-        from a 1D array of indicators to a 2D array. See :ref:`preprocessor`.
+        Lets you pass row numbers or keys (indicators) instead of points. Either an
+        array-like that is indexed by position, or a callable from a 1D array of keys to
+        a 2D array of points. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
     tol : float, default=0.01
-        Stop once 1,000 steps, and two checks, lower the objective by less than this.
-        That of an empty model is 1.
+        Stop once the objective falls by less than this over at least 1,000 steps. For
+        comparison, an empty model has an objective of 1.
     warm_start : bool, default=False
-        Start `fit` from the model of the previous one.
+        Continue from the previous fit instead of starting again.
     unlabeled : label, 'auto' or None, default='auto'
         The value of `y` that marks a row as unlabelled. With 'auto', negative integers
         do, with a warning, unless the labels are exactly -1 and +1. With None, every
@@ -306,9 +308,9 @@ class SCML_Supervised(_SupervisedMixin, _IterativeMixin, MahalanobisMixin):
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on; a stochastic solver estimates it.
+        The objective during training. A stochastic solver only estimates it.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -116,8 +116,8 @@ class TableVectorizer(skrub.TableVectorizer):
     """skrub's ``TableVectorizer``, made safe to measure distances after.
 
     It warns of values that `transform` cannot parse, and reads Arrow's dates. A column
-    that float32 cannot resolve, such as Unix seconds, is taken from its median. The
-    arguments and attributes are skrub's.
+    whose values are too large for float32, such as Unix seconds, has its median
+    subtracted. The arguments and attributes are skrub's.
     """
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:

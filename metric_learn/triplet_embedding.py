@@ -56,10 +56,10 @@ def _distance(model: TripletEmbedding, first: Any, second: Any) -> float:
 
 
 class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransformer):
-    """A map of items, from answers of the form "a is more like b than like c".
+    """Ordinal embedding: map items from answers like "a is more like b than c".
 
-    The items need no features. If they have some, those help, and place the items that
-    training did not have. See :ref:`ordinal_embedding`.
+    The items need no features. If they have some, those improve the map and let it
+    place new items. See :ref:`ordinal_embedding`.
 
     Parameters
     ----------
@@ -70,16 +70,16 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
         The weight of a penalty on the squared positions, which keeps a small study from
         overfitting. 'auto' chooses it on held-out answers.
     max_iter : int, default=1000
-        The most iterations that the solver may take.
+        The maximum number of iterations.
     tol : float, default=1e-3
-        Stop once five iterations lower the objective by less than this share of it.
+        Stop once five iterations lower the objective by less than this fraction.
     verbose : bool, default=False
         Show a progress bar with the objective.
     preprocessor : array-like or callable, default=None
         Gives the items features: an array-like indexed by position, or a callable from
         a 1D array of items to a 2D array. See :ref:`preprocessor`.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds whatever is drawn at random. An int makes the fit reproducible.
+        Controls the randomness. Pass an int for reproducible results.
 
     Attributes
     ----------
@@ -88,18 +88,18 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
     embedding_ : ndarray of shape (n_items, n_components)
         Their positions, centred and on principal axes.
     components_ : ndarray of shape (n_components, n_features)
-        The linear map that places a new item, once `mean_` is taken from its features.
-        Without features it has no columns.
+        The linear map that places a new item, after `mean_` is subtracted from its
+        features. Without features it has no columns.
     mean_ : ndarray of shape (n_features,)
-        The features that it takes to the origin.
+        The mean features of the training items.
     alpha_ : float
         The weight of the penalty.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
-        Whether the solver stopped by its own rule rather than at `max_iter`.
+        Whether the solver converged before it reached `max_iter`.
     loss_curve_ : ndarray
-        The objective as the solver went on.
+        The objective during training.
     n_features_in_ : int
         The number of features seen in `fit`, if there were any.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -177,7 +177,7 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
             In each (a, b, c), a is more like b than like c. They are items of any
             label type, or points.
         y : array-like, optional
-            Accepted for the sake of pipelines; it must be None or all +1.
+            Present for compatibility with pipelines. It must be None or all +1.
         sample_weight : array-like of shape (n_triplets,), optional
             A weight of 0 removes a triplet, and a weight of 2 repeats it.
 
@@ -267,7 +267,7 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
         Parameters
         ----------
         X : array-like of shape (n_items,) or (n_items, n_features)
-            Items, or points. One that training did not have is placed by its features.
+            Items, or points. A new item is placed by its features.
 
         Returns
         -------
