@@ -85,8 +85,9 @@ def ranking_and_enrolment():
             enrolment.append([short, how, *found])
     header = ["", "cosine", "default", "``new_classes=True``", "strength", "time ratio"]
     write_table("new_classes", header, ranking, COMMAND)
-    header = ["known / strangers rejected", "enrolled", "cosine, 5 examples"]
-    write_table("open_set", [*header, "learned, 5", "learned, 1"], enrolment, COMMAND)
+    header = ["", "classes enrolled", "cosine, 5 examples"]
+    header += ["learned, 5 examples", "learned, 1 example"]
+    write_table("open_set", header, enrolment, COMMAND)
 
 
 def drawn_pairs(X, y, X_new, y_new):

@@ -133,9 +133,15 @@ def unlabelled():
         )
         entity = model.deduplicate([left, right])
         found.append(np.mean([entity[i] == entity[len(left) + j] for i, j in truth]))
+        of_left = entity[: len(left)]
+        found.append(np.mean(np.bincount(of_left)[of_left] > 1))
         rows.append([name, *(f"{v:.3f}" for v in found), np.bincount(entity).max()])
     header = ["", "first hit: TF-IDF", "splink", "ours", "F1 of ``link``"]
-    header += ["joined by ``deduplicate``", "largest entity"]
+    header += [
+        "``deduplicate``: matches joined",
+        "left records merged",
+        "largest entity",
+    ]
     write_table("records_matches", header, rows, COMMAND)
 
 

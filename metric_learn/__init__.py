@@ -28,7 +28,7 @@ from .scml import SCML, SCML_Supervised
 from .sdml import SDML, SDML_Supervised
 from .triplet_embedding import TripletEmbedding
 
-__version__ = "1.2.0.dev0"
+__version__ = "1.2.0"
 
 __all__ = [
     "GBLMNN",

@@ -37,7 +37,7 @@ _MAX_LEGEND, _MAX_TICKS, _MAX_MATRIX = 20, 40, 2000
 #: Beyond this many, the bars of single pairs cannot be told apart.
 _MAX_PAIRS = 10
 #: Beyond this many, the names of items hide the map.
-_MAX_NAMES = 200
+_MAX_NAMES = 100
 
 
 def _axes(ax: Any, n: int = 1) -> Any:
@@ -198,7 +198,7 @@ class ItemMapDisplay:
         estimator : estimator
             A fitted TripletEmbedding.
         names : array-like of shape (n_items,), optional
-            A name for each of `items_`. By default their labels, for up to 200 items.
+            A name for each of `items_`. By default their labels, for up to 100 items.
         ax : matplotlib Axes, optional
             Where to draw; by default in a new figure.
         **kwargs : dict
@@ -239,7 +239,7 @@ class ItemMapDisplay:
         if self.names is not None:
             for name, place in zip(np.asarray(self.names), self.positions, strict=True):
                 ax.annotate(str(name), place, **style)
-        ax.set(xticks=[], yticks=[])
+        ax.set(xticks=[], yticks=[], xmargin=0.15, ymargin=0.1)  # room for the names
         ax.set_aspect("equal", adjustable="datalim")
         return self
 

@@ -45,6 +45,7 @@ from ._records.table import (
     n_records,
     read_table,
     row_numbers,
+    warn_if_not_offset,
     with_columns,
 )
 from ._typing import Seed, Self
@@ -103,8 +104,9 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
     fields : dict, default=None
         The kind of some columns: 'text', 'category', 'number', 'date', 'vector', or
         None to ignore one. That of the others is inferred from their values.
-    preprocessor : DataFrame or list of str, default=None
-        The records that pairs refer to by row number. A list of frames is concatenated.
+    preprocessor : DataFrame, list of DataFrame or list of str, default=None
+        The records that pairs refer to by row number. The rows of several frames are
+        numbered one after the other. A pickle of the model includes them.
     max_iter : int, default=500
         The maximum number of iterations.
     tol : float, default=1e-5
@@ -267,6 +269,7 @@ class RecordSimilarity(_PairsClassifierMixin, _IterativeMixin):
             raise ValueError(
                 "y marks no pair as a match, so there is nothing to learn."
             )
+        warn_if_not_offset(matches, self.preprocessor)
 
         self.fields_ = infer_fields(table, self.fields, matches)
         seed = int(params.check_rng(self.random_state).integers(2**31))

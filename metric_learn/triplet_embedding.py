@@ -287,7 +287,8 @@ class TripletEmbedding(_TripletsClassifierMixin, _IterativeMixin, MetricTransfor
         Returns
         -------
         ndarray of shape (n_triplets, 2)
-            The chance that a is called more like c, and more like b.
+            Column 1 is the probability that a is judged more like b, and column 0
+            that it is judged more like c.
         """
         a, b, c = self._input(triplets, 3).read()
         margins = soften(squared_norms(a - c)) - soften(squared_norms(a - b))

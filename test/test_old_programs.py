@@ -67,7 +67,7 @@ def test_its_other_pickles_open():
 def test_labels_that_teach_nothing_give_a_model_and_a_warning(
     cls, labels, n_components
 ):
-    with pytest.warns(UserWarning, match="owes nothing to the labels"):
+    with pytest.warns(UserWarning, match="labels were not used"):
         model = cls(n_components=n_components).fit(X, labels)
     assert np.linalg.matrix_rank(model.components_) == (n_components or 4)
 

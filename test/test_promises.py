@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 from learners import (
     LEARNERS,
@@ -80,6 +81,12 @@ def test_public_signatures_are_those_promised():
 
 
 def outputs(model, X, given):
+    if isinstance(given[0], dict):
+        left, right = pd.DataFrame(given[0])[:45], pd.DataFrame(given[0])[45:]
+        return {
+            "pairwise_score": model.pairwise_score(left, right),
+            "link": np.column_stack(model.link(left, right)),
+        }
     inputs = {"transform": X, "pair_score": np.stack([X[:-1], X[1:]], axis=1)}
     if isinstance(model, OF_ITEMS):
         inputs = {"transform": given[0][:, 0], "pair_score": given[0][:, :2]}
@@ -107,6 +114,24 @@ def with_every_part(X, y):
     search = BestMetricCV([metric_learn.LFDA()], random_state=0)
     assert search.fit(X + 30 * X[:, 2:], y).best_index_ == 2
     return [(regressor, (points[:45],)), (adapter, (pairs,)), (search, (X,))]
+
+
+def with_every_field(names, pairs, X):
+    """Return a RecordSimilarity and its columns; a stored frame may not open later."""
+    vectors = np.r_[X, X + 0.1 * X[:, ::-1]]
+    columns = {
+        "text": names,
+        "category": [name[-1] for name in names],
+        "number": vectors[:, 0].tolist(),
+        "date": [f"2020-01-{1 + i % 45 % 28:02}" for i in range(90)],
+        "vector": list(vectors),
+    }
+    model = metric_learn.RecordSimilarity(
+        {kind: kind for kind in columns},
+        preprocessor=pd.DataFrame(columns),
+        random_state=0,
+    )
+    return model.fit(pairs).set_params(preprocessor=None), (columns,)
 
 
 def record():
@@ -142,6 +167,7 @@ def record():
     cases.append(
         (metric_learn.RecordSimilarity(preprocessor=table).fit(pairs), (pairs,))
     )
+    cases.append(with_every_field(table, pairs, X))
     triplets = np.arange(40)[:, None] + [0, 1, 5]
     for features in (None, X):
         model = metric_learn.TripletEmbedding(preprocessor=features, random_state=0)
@@ -209,7 +235,7 @@ def test_released_pickles_open_and_give_their_outputs(path):
     for case in cases:
         model, X = case["model"], case["X"]
         found = outputs(model, X, case["given"])
-        if hasattr(model, "threshold_"):
+        if hasattr(model, "threshold_") and {"predict", "pair_score"} <= set(found):
             # One pair lies on the threshold, and the processor's rounding decides it.
             distances = -model.pair_score(case["given"][0])
             on_it = np.isclose(distances, model.threshold_, rtol=1e-12, atol=0)
@@ -263,7 +289,7 @@ def test_what_a_release_would_store_opens_and_resumes():
 def test_this_version_has_a_pickle_of_every_learner():
     path = FOLDER / f"{metric_learn.__version__}.pickle"
     if not metric_learn.__version__.endswith(".dev0"):
-        assert {type(case["model"]) for case in load(path)} >= set(LEARNERS)
+        assert {type(case["model"]) for case in load(path)} >= {*LEARNERS, *OF_ITEMS}
     else:  # a release writes its file, and no sooner, as that is never rewritten
         assert not path.exists()
 

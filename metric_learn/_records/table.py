@@ -10,7 +10,7 @@ import numpy as np
 
 from .._numerics.arrays import Array
 from .._util.frames import is_frame, refuse_lazy_frame
-from .._util.messages import brief
+from .._util.messages import brief, warn
 from .._util.preprocessor import check_positions
 from .._util.values import as_keys
 
@@ -34,12 +34,16 @@ def _objects(values: Iterable[Any]) -> Array:
     return np.fromiter(values, object)
 
 
+def _is_list_of_frames(X: Any) -> bool:
+    return isinstance(X, (list, tuple)) and len(X) > 0 and all(map(is_frame, X))
+
+
 def read_table(X: Any, name: str, rows: Array | None = None) -> Table:
     """Return the columns of a frame, of a record as a dict, or of a list of strings.
 
     `rows` are positions to pick, so that no more than those is converted.
     """
-    if isinstance(X, (list, tuple)) and len(X) and all(map(is_frame, X)):
+    if _is_list_of_frames(X):
         first, *others = (read_table(part, name) for part in X)
         parts = [first, *(with_columns(part, first, name) for part in others)]
         table = {key: np.concatenate([part[key] for part in parts]) for key in first}
@@ -104,3 +108,16 @@ def check_pairs(pairs: Any, name: str) -> Array:
             f"got {keys.dtype} values in shape {keys.shape}."
         )
     return keys
+
+
+def warn_if_not_offset(matches: Array, records: Any) -> None:
+    """Warn if matches look like positions in each of two frames, as `link` gives."""
+    if not _is_list_of_frames(records) or len(records) != 2:
+        return
+    sizes = [len(frame) for frame in records]
+    if np.all(matches < sizes) and np.any(matches[:, 1] < sizes[0]):
+        warn(
+            "Some matches pair two rows of the first frame. Rows are numbered through "
+            f"both frames, so add {sizes[0]} to a position in the second. If these "
+            "pairs are meant, concatenate the frames yourself."
+        )

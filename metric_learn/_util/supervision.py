@@ -69,7 +69,7 @@ def classified(
     if fault:
         if not lenient or len(data) < 2:
             raise ValueError(fault)
-        warn(f"{fault} The metric owes nothing to the labels.")
+        warn(f"{fault} The labels were not used.")
     return data
 
 

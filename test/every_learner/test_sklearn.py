@@ -90,7 +90,7 @@ def small_learners(slow):
 @pytest.mark.filterwarnings("ignore:Only .* pairs exist")
 @may_not_converge
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
-@pytest.mark.filterwarnings("ignore:.*owes nothing to the labels")
+@pytest.mark.filterwarnings("ignore:.*labels were not used")
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -327,3 +327,15 @@ def test_bad_input_is_named_and_the_model_kept():
     assert np.array_equal(new_scores(model), new_scores(shared()))
     with pytest.warns(UserWarning, match="Column 'price'.*'ask us'.*fields"):
         new_scores(model, NEW_LEFT.assign(price="ask us"))
+
+
+@pytest.mark.parametrize("n_left", [40, 120])
+def test_positions_in_each_of_two_frames_get_a_warning(n_left):
+    frames, positions = [LEFT[:n_left], RIGHT], np.arange(40).repeat(2).reshape(-1, 2)
+    shifted = positions + np.array([0, 1])
+    with pytest.warns(UserWarning, match=f"add {n_left} to a position in the second"):
+        fit(frames, shifted)
+    # Numbered through both, they may come in either order, or within one frame too.
+    numbered = positions + np.array([0, n_left])
+    for pairs in (numbered, numbered[:, ::-1], [[0, 1], [39, n_left + 119]]):
+        fit(frames, pairs)
