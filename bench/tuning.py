@@ -16,10 +16,10 @@ _TABLES = {
     _UNTUNED: "leakage",
     _MADE_UP: "clustering_speed dask embeddings_million growth memmap million "
     "records_scale search tables_scale tables_search triplets_scale",
-    "The priors were chosen on abt_buy and amazon_google, but not on dblp_acm.": (
+    "Constants were chosen on abt_buy and amazon_google, but not on dblp_acm.": (
         "records records_matches"
     ),
-    "The priors were chosen on sec10k, but not on conala.": "records_hybrid",
+    "Constants were chosen on sec10k, but not on conala.": "records_hybrid",
     f"{_REPORTING}.": "labels",
     f"{_REPORTING}, except that marketing prompted one threshold of the feature "
     "machines, and InfoNCE was developed with hwu64 in view.": "ledger ledger_losses",

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from .._numerics.arrays import Array, Matrix, as_dense
+from .._numerics.arrays import Array, Matrix, as_dense, slices
 from .._numerics.graphs import components
+from .._numerics.threads import parallel_map
 from .rows import Rows
 from .sampling import projection_keys
 
@@ -31,6 +32,8 @@ _NEIGHBOR, _RESOLUTION = 32, 1e-4
 _REACH, _CHANCE = 1 / 30, 1e-3
 #: Each point is linked to this many of its copies, which is enough to join them all.
 _LINKS = 4
+#: The sketch is searched this many points at a time, to bound the memory.
+_BLOCK = 2**15
 #: The observations that a distinct row is taken to stand for on average, at most.
 _MOST_REPEATS = 100
 
@@ -75,7 +78,10 @@ def _sketch(points: Rows, sample: Matrix, units: Array) -> Array:
 
 def _radius(sketch: Array) -> float:
     """Return the distance within which two points of the sketch are copies."""
-    cells = projection_keys(np.rint(sketch / _RESOLUTION))
+    parts = slices(len(sketch), _BLOCK)
+    cells = np.hstack(
+        [projection_keys(np.rint(sketch[p] / _RESOLUTION)) for p in parts]
+    )
     apart = sketch[np.unique(cells, return_index=True)[1]]
     k = min(_NEIGHBOR, (len(apart) - 1) // 2)
     if not k:
@@ -90,12 +96,18 @@ def _radius(sketch: Array) -> float:
 
 def _near_copies(sketch: Array) -> Array:
     """Return a number for each point, which its near copies share."""
-    tree, radius = KDTree(sketch, balanced_tree=False), _radius(sketch)
-    # In the tree's own order, one search leaves the next what it needs in the cache.
-    order = tree.indices
-    _, found = tree.query(sketch[order], _LINKS + 1, distance_upper_bound=radius)
-    rows, ranks = np.nonzero(found < len(sketch))
-    return components(np.column_stack([order[rows], found[rows, ranks]]), len(sketch))
+    radius = _radius(sketch)
+    tree = KDTree(sketch, balanced_tree=False)
+
+    def links(part: slice) -> Array:
+        # In the tree's order, one search leaves the next what it needs in the cache.
+        own = tree.indices[part]
+        _, found = tree.query(sketch[own], _LINKS + 1, distance_upper_bound=radius)
+        rows, ranks = np.nonzero((found < len(sketch)) & (found != own[:, None]))
+        return np.column_stack([own[rows], found[rows, ranks]])
+
+    edges = list(parallel_map(links, slices(len(sketch), _BLOCK)))
+    return components(np.vstack(edges), len(sketch))
 
 
 def merge_copies(points: Rows, units: Array | None = None) -> tuple[Rows, Array]:

@@ -96,10 +96,10 @@ def slices(n: int, size: int) -> list[slice]:
     return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
 
 
-def tiles(n_rows: int, n_columns: int) -> list[slice]:
+def tiles(n_rows: int, n_columns: int, most_rows: int = _MOST_TILE_ROWS) -> list[slice]:
     """Cut the rows of an all-pairs computation into cache-sized runs."""
     height = TILE_SIZE // max(n_columns, 1)
-    return slices(n_rows, min(_MOST_TILE_ROWS, max(_LEAST_TILE_ROWS, height)))
+    return slices(n_rows, min(most_rows, max(_LEAST_TILE_ROWS, height)))
 
 
 def ranks_within(counts: Array) -> Array:

@@ -61,7 +61,8 @@ def nearest_rows(
         indices[rows] = best[:, :k]
         costs[rows] = np.take_along_axis(tile, indices[rows], axis=1)
 
-    parallel_each(search, tiles(len(points), len(gallery)))
+    # Against a few centres, a short tile would cost less than handing it to a thread.
+    parallel_each(search, tiles(len(points), sum(gallery.shape), most_rows=4096))
     return indices, costs
 
 
