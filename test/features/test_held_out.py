@@ -49,7 +49,8 @@ def subjects(n, size, d=10, seed=0):
 
 
 @pytest.mark.parametrize(("times", "size"), [(3, 0), (3, 1e-8), (3, 1e-3), (70, 1e-6)])
-def test_near_copies_are_found_in_any_order(times, size):
+def test_near_copies_are_found_in_any_order(times, size, monkeypatch):
+    monkeypatch.setattr("metric_learn._data.copies._BLOCK", 64)
     X = jittered(np.random.default_rng(0).normal(size=(100, 12)), times, size)
     distinct, numbers = merge_copies(Rows(X))
     assert len(distinct) == 100
