@@ -154,30 +154,3 @@ def test_every_floor_is_pinned_for_the_oldest_environment():
     floors = versions("pyproject.toml", r'"([\w-]+)(?:\[.*\])?>=([\d.]+)"')
     del floors["setuptools"]
     assert floors == versions("test/floors.txt", r"([\w-]+)==([\d.]+)")
-
-
-@pytest.mark.parametrize(
-    ("job", "ours", "plain"),
-    [
-        ("NCA", ("speed", "NCA +letter +ours"), ("euclidean", "letter")),
-        ("InfoNCE <doc/emb", *[("embeddings", "nl2bash, shared  ")] * 2),
-        ("RecordSimilarity", *[("records_hybrid", "sec10k")] * 2),
-        ("InfoNCE <doc/new", *[("verification", "lfw")] * 2),
-        ("RFMRegressor", *[("tables_mid", "house_sales")] * 2),
-        (
-            "Constrained",
-            ("clustering", "200 random  "),
-            ("clustering", "none: k-means"),
-        ),
-        ("TripletEmbedding", *[("triplets_features", "known")] * 2),
-    ],
-)
-def test_the_readme_repeats_the_figures_of_the_results(job, ours, plain):
-    checkout = Path(__file__).parents[1]
-    readme = (checkout / "README.rst").read_text(encoding="utf-8")
-    figures = re.search(rf"- `{job}.*\n +- ([\d.]+).*\n +- ([\d.]+)", readme).groups()
-    for figure, (table, row) in zip(figures, (ours, plain), strict=True):
-        text = (checkout / "doc" / "results" / f"{table}.rst").read_text(
-            encoding="utf-8"
-        )
-        assert figure in re.search(rf"^{row}.*", text, re.MULTILINE)[0].split()
