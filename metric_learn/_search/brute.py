@@ -62,6 +62,7 @@ def nearest_rows(
         costs[rows] = np.take_along_axis(tile, indices[rows], axis=1)
 
     # Against a few centres, a short tile would cost less than handing it to a thread.
+    # A row takes up its distances and a copy of its coordinates.
     parallel_each(search, tiles(len(points), sum(gallery.shape), most_rows=4096))
     return indices, costs
 
